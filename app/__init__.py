@@ -1,0 +1,38 @@
+"""The public API. Names load on first use, so that importing this inside an agent stays light."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tracegrade.evaluators.graders.grader import Unscored, grader
+    from tracegrade.schemas.run import Run, Step, ToolCall
+    from tracegrade.schemas.verdict import Deduction, Verdict
+    from tracegrade.tracing import agent, model, setup, tool
+
+__all__ = [
+    "Deduction",
+    "Run",
+    "Step",
+    "ToolCall",
+    "Unscored",
+    "Verdict",
+    "agent",
+    "grader",
+    "model",
+    "setup",
+    "tool",
+]
+
+_HOMES = {
+    "evaluators.graders.grader": ("Unscored", "grader"),
+    "schemas.run": ("Run", "Step", "ToolCall"),
+    "schemas.verdict": ("Deduction", "Verdict"),
+    "tracing": ("agent", "model", "setup", "tool"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"tracegrade.{home}"), name)
+    raise AttributeError(f"module 'tracegrade' has no attribute {name!r}")

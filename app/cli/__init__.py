@@ -1,0 +1,85 @@
+"""The command line. A command's module loads only when it runs, which keeps `--help` quick."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from tracegrade.schemas.errors import TracegradeError
+
+# Each name is a module here, with a click command called `command`.
+SECTIONS = {
+    "Start": {
+        "demo": "Watch the whole loop on a bundled agent.",
+        "init": "Write a starter config and suite.",
+    },
+    "Production": {
+        "serve": "Receive OTLP, score it, and serve the API and pages.",
+        "ingest": "Store and score trace files.",
+        "runs": "List and read scored runs.",
+        "badcases": "List, read, dismiss and promote grouped failures.",
+        "backtest": "See what the config's monitors would have flagged.",
+        "stability": "See whether scores are holding up.",
+    },
+    "Suites": {
+        "run": "Run a suite's agent and grade its trials.",
+        "score": "Grade trials that were recorded elsewhere.",
+        "baseline": "Approve a run as a case's baseline.",
+        "compare": "Tell a real change between two experiments from noise.",
+        "graduate": "Move cases that keep passing into the regression set.",
+        "retire": "Take a case out of the regression set, with a reason.",
+        "lint": "Check a suite's design.",
+        "transfer": "Measure what an agent carries from one case to another.",
+        "mcp": "Stand in for an MCP server, replaying a case's recording.",
+    },
+    "Judge and people": {
+        "review": "Label runs.",
+        "calibrate": "Measure the judge against the labels.",
+    },
+    "Upkeep": {
+        "delete": "Erase a trace, a conversation or a user.",
+        "backup": "Write the store to a folder.",
+        "restore": "Read a backup into the store.",
+        "sql": "Query the store, read-only.",
+    },
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in SECTIONS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{name}").command if name in self.list_commands(ctx) else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(9), text) for name, text in section.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TracegradeError as error:
+            _fail(str(error), error.exit_status)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        except KeyboardInterrupt:
+            _fail("interrupted", 130)
+
+
+def _fail(message: str, status: int) -> None:
+    click.echo(f"error: {message}", err=True)
+    sys.exit(status)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="tracegrade")
+def main() -> None:
+    """Score an AI agent from its OpenTelemetry traces, and keep a failure from happening twice.
+
+    Exit status: 0 fine, 1 a gate failed, 2 bad usage or input, 3 could not evaluate.
+    """

@@ -1,0 +1,51 @@
+"""Printing for people and for scripts."""
+
+import sys
+from typing import Any
+
+import click
+from pydantic_core import to_json
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+# Markup is off, so that users' text stays text. Style with `Text`.
+out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
+err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
+
+_CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"} | {13: ""}
+
+
+def print_json(document: Any) -> None:
+    click.echo(to_json(document, indent=2, by_alias=True, inf_nan_mode="null"))
+
+
+def plain(text: object) -> str:
+    """Users' text with no terminal escapes in it."""
+    return str(text).translate(_CONTROLS)
+
+
+def line(text: object, width: int = 60) -> str:
+    """Users' text on one line, cut to a width."""
+    clipped = Text(" ".join(plain("" if text is None else text)[: width * 4].split()))
+    clipped.truncate(width, overflow="ellipsis")
+    return clipped.plain
+
+
+def outcome(passed: bool) -> Text:
+    return Text("pass", "green") if passed else Text("FAIL", "bold red")
+
+
+def table(*columns: str) -> Table:
+    """A column whose name starts with `>` is aligned right."""
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
+    for column in columns:
+        result.add_column(column.lstrip(">"), justify="right" if column.startswith(">") else "left")
+    return result
+
+
+def progress() -> Progress:
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
+    return Progress(*columns, TimeElapsedColumn(), console=err, transient=True, disable=not err.is_terminal)

@@ -1,0 +1,1 @@
+"""The bundled agent and the story it tells."""

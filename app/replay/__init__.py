@@ -1,0 +1,1 @@
+"""Tools that answer from a recording, or fail on purpose."""

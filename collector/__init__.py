@@ -1,0 +1,1 @@
+"""From OTLP and trace files to records, and from records to runs."""

@@ -1,0 +1,1 @@
+"""Functions from a run to deductions."""

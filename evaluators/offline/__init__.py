@@ -1,0 +1,1 @@
+"""Suites: trials, the gate and promotion."""

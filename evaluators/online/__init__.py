@@ -1,0 +1,1 @@
+"""Production runs: the stream of verdicts and the bad cases."""

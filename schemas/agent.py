@@ -1,0 +1,7 @@
+"""How to start an agent."""
+
+from tracegrade.schemas.base import Typed
+
+
+class Agent(Typed):
+    command: str | None = None

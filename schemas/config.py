@@ -1,0 +1,99 @@
+"""tracegrade.yaml."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, PrivateAttr
+
+from tracegrade.schemas.agent import Agent
+from tracegrade.schemas.base import Typed
+from tracegrade.schemas.expectations import ExpectedBehavior
+from tracegrade.schemas.judge import JudgeConfig, Rubric
+from tracegrade.schemas.patterns import Pattern
+from tracegrade.schemas.review import ReviewConfig
+from tracegrade.schemas.scoring import Scoring
+from tracegrade.schemas.stability import StabilityConfig
+from tracegrade.schemas.tools import Price, Tools
+
+
+class Match(Typed):
+    """Which production runs a monitor sees. Values are globs, and all must hold."""
+
+    service: str | None = None
+    agent: str | None = None
+    environment: str | None = None
+    attributes: dict[str, Any] = {}
+
+
+class Monitor(Typed):
+    name: str = ""
+    match: Match = Field(default_factory=Match)
+    sample: float = Field(default=1, ge=0, le=1)
+    """The share of matching runs that it grades, chosen by trace id."""
+    expected_behavior: ExpectedBehavior | None = None
+    rubric: Rubric | None = None
+    detectors: list[str] | None = None
+    """Replaces the default detectors on the runs that it grades."""
+    graders: list[str] = []
+
+
+class Redaction(Typed):
+    secrets: bool = True
+    personal: bool = False
+    """Email addresses, phone, card and identity numbers."""
+    patterns: dict[str, Pattern] = {}
+    """Your own, by name."""
+    salt: str = ""
+    """Mixed into each mask's fingerprint, so that a guessed value cannot be confirmed."""
+
+
+class Config(Typed):
+    settle: float = Field(default=2, ge=0)
+    """Seconds of quiet after its root before a trace is scored."""
+    timeout: float = Field(default=120, gt=0)
+    """Seconds of quiet before a trace with no root is scored, as incomplete."""
+    hold: float = Field(default=10, ge=0)
+    """Seconds that a verdict must stand before a webhook, an export or a judge call rests on it."""
+    retention_days: int = Field(default=90, ge=1, le=20_000)
+    """Counted from arrival. A change applies to what arrives after it."""
+
+    detectors: list[str] | None = None
+    """Default: all."""
+    graders: list[str] = []
+    """Your own graders for every production run: `module`, `module:name` or `file.py`."""
+    grader_timeout: float = Field(default=5, gt=0)
+    """Seconds that one of your graders may take on one run."""
+    monitors: list[Monitor] = []
+    tools: Tools = Field(default_factory=Tools)
+    scoring: Scoring = Field(default_factory=Scoring)
+    prices: dict[str, Price] = {}
+    """For models that the bundled price list lacks, or your own rates."""
+    redaction: Redaction = Field(default_factory=Redaction)
+
+    agent: Agent | None = None
+    """For suites that name none."""
+    judge: JudgeConfig | None = None
+    review: ReviewConfig = Field(default_factory=ReviewConfig)
+    stability: StabilityConfig = Field(default_factory=StabilityConfig)
+
+    webhook: str | None = Field(default=None, pattern="^https?://")
+    """A Slack-compatible URL for new and reopened bad cases and for declines."""
+    export_verdicts: str | None = Field(default=None, pattern="^https?://")
+    """An OTLP/HTTP endpoint that gets each verdict as a `gen_ai.evaluation.result` event."""
+    public_url: str | None = Field(default=None, pattern="^https?://")
+    """Where people open the pages, for links and behind a proxy."""
+
+    _folder: Path = PrivateAttr(default_factory=Path.cwd)
+
+    @property
+    def folder(self) -> Path:
+        """Where the file's relative paths start."""
+        return self._folder
+
+    def at(self, folder: Path) -> "Config":
+        self._folder = folder
+        return self
+
+    def model_post_init(self, context: Any) -> None:
+        for number, monitor in enumerate(self.monitors, 1):
+            monitor.name = monitor.name or f"monitor-{number}"

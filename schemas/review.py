@@ -1,0 +1,7 @@
+"""Human review."""
+
+from tracegrade.schemas.base import Typed
+
+
+class ReviewConfig(Typed):
+    pass

@@ -1,0 +1,7 @@
+"""The figures behind a score."""
+
+from tracegrade.schemas.base import Typed
+
+
+class Scoring(Typed):
+    pass_score: float = 80
