@@ -1,0 +1,218 @@
+"""Reading the YAML that people write. A mistake is reported with its file, its line and a suggestion."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from difflib import get_close_matches
+from io import StringIO
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, MappingNode, Node, SafeConstructor, SequenceNode, YAMLError
+from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.util import load_yaml_guess_indent
+
+from tracegrade.schemas.errors import BadInput
+
+M = TypeVar("M", bound=BaseModel)
+Place = Sequence[str | int]
+
+_MOST_MISTAKES = 10
+
+
+def load_yaml(path: Path, model: type[M]) -> M:
+    """Read and validate a file. An empty one is an empty mapping."""
+    return parse_yaml(read_text(path), model, path)
+
+
+def parse_yaml(text: str, model: type[M], path: Path) -> M:
+    """As `load_yaml`, for text that is not saved yet."""
+    with _syntax(path):
+        data = _reader().load(text)
+    try:
+        return model.model_validate({} if data is None else data)
+    except ValidationError as error:
+        raise BadInput(_mistakes(path, _reader().compose(text), model, error.errors())) from None
+
+
+def load_editable(path: Path) -> Any:
+    """A mapping that keeps its comments and quotes through `dump_editable`. Empty if there is no file."""
+    with _syntax(path):
+        document = _editor().load(read_text(path)) if path.exists() else None
+    return CommentedMap() if document is None else document
+
+
+def dump_editable(document: Any, like: Path) -> str:
+    """The text of an edited document, indented as the file `like` is."""
+    editor, text = _editor(), StringIO()
+    if like.exists():
+        _, indent, offset = load_yaml_guess_indent(read_text(like))
+        if offset is not None:
+            editor.indent(mapping=2, sequence=max(indent, offset + 2), offset=offset)
+    editor.dump(document, text)
+    return text.getvalue()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def suggest(word: object, choices: Iterable[str]) -> str:
+    """The end of a message about a misspelt word, or nothing."""
+    close = get_close_matches(str(word), list(choices), n=1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def mistake(path: Path, place: Place, message: str) -> BadInput:
+    """The error for a value that was found to be wrong after loading."""
+    line, trail = _locate(_reader().compose(read_text(path)), place)
+    return BadInput(f"{path}:{line}: {_dotted(trail)}{message}")
+
+
+class _Spelled:
+    """A number such as `007` or `1.10`, which gives its spelling back where text is wanted."""
+
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+class _Int(_Spelled, int):
+    pass
+
+
+class _Float(_Spelled, float):
+    pass
+
+
+class _Constructor(SafeConstructor):
+    def number(self, node: Node) -> Any:
+        whole = str(node.tag).endswith("int")
+        value = self.construct_yaml_int(node) if whole else self.construct_yaml_float(node)
+        if str(value) == node.value:
+            return value
+        spelled = _Int(value) if whole else _Float(value)
+        spelled.spelling = node.value
+        return spelled
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.number)
+_Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.number)
+for _tag in ("timestamp", "value"):  # traces are JSON, where a date is text
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.construct_scalar)
+
+
+def _reader() -> YAML:
+    reader = YAML(typ="safe", pure=True)
+    reader.Constructor = _Constructor
+    return reader
+
+
+def _editor() -> YAML:
+    editor = YAML()
+    editor.preserve_quotes = True
+    editor.width = 1 << 20
+    editor.indent(mapping=2, sequence=4, offset=2)
+    return editor
+
+
+@contextmanager
+def _syntax(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        if "'\\t'" in problem:
+            problem += "; indent with spaces, not tabs"
+        elif any(sign in problem for sign in ("mapping values", "alias", "alphabetic", "block end")):
+            problem += "; check the indentation, and quote text that has `: ` or starts with `*` or `{`"
+        raise BadInput(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
+
+
+def _mistakes(path: Path, root: Node | None, model: type[BaseModel], errors: list[ErrorDetails]) -> str:
+    found: dict[tuple[str | int, ...], tuple[int, ErrorDetails]] = {}
+    for error in errors:
+        line, trail = _locate(root, error["loc"])
+        # Each member of a union complains of the same value; the one of the right type knows best.
+        if trail not in found or found[trail][1]["type"].endswith("_type"):
+            found[trail] = line, error
+    inner = {trail[:length] for trail in found for length in range(len(trail))}
+    lines = [
+        f"{path}:{line}: {_dotted(trail)}{_explain(error, model)}"
+        for trail, (line, error) in sorted(found.items(), key=lambda item: item[1][0])
+        if trail not in inner or not error["type"].endswith("_type")
+    ]
+    more = len(lines) - _MOST_MISTAKES
+    return "\n".join(lines[:_MOST_MISTAKES] + [f"and {more} more"] * (more > 0))
+
+
+def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
+    kind, place, value = error["type"], error["loc"], error["input"]
+    if kind == "extra_forbidden":
+        keys = _keys(model, place[:-1])
+        return "unknown key" + (suggest(place[-1], keys) or f"; the keys here are {', '.join(keys)}")
+    if kind == "missing":
+        return f"{place[-1]!r} is missing"
+    if kind in ("model_type", "dict_type"):
+        return "should be a mapping of `key: value`"
+    if kind == "list_type":
+        return "should be a list, such as [a, b]"
+    if kind == "string_type" and value is not None:
+        return "should be text; put it in quotes"
+    message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if kind == "literal_error":
+        return message + suggest(value, error["ctx"]["expected"].split("'")[1::2])
+    return message
+
+
+def _keys(model: type[BaseModel], place: Place) -> list[str]:
+    """The keys that are allowed at a place."""
+    models = [model]
+    for part in place:
+        fields = [m.model_fields[str(part)] for m in models if part in m.model_fields]
+        models = [inner for field in fields for inner in _models(field.annotation)] or models
+    return [f.alias or name for m in models for name, f in m.model_fields.items() if not f.exclude]
+
+
+def _models(annotation: Any) -> list[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    return [model for argument in get_args(annotation) for model in _models(argument)]
+
+
+def _locate(root: Node | None, place: Place) -> tuple[int, tuple[str | int, ...]]:
+    """The line of a place and the part of it that is in the file. A task may have it from `defaults`."""
+    line, trail = _walk(root, place)
+    if place and place[0] == "tasks":
+        default_line, default_trail = _walk(root, ("defaults", *place[2:]))
+        if len(default_trail) > max(1, len(trail) - 1):
+            return default_line, default_trail
+    return line, trail
+
+
+def _walk(node: Node | None, place: Place) -> tuple[int, tuple[str | int, ...]]:
+    line, trail = 0, []
+    for part in place:
+        children: dict[str, tuple[Node, Node]] = {}
+        if isinstance(node, MappingNode):
+            children = {str(key.value): (key, value) for key, value in node.value}
+        elif isinstance(node, SequenceNode):
+            children = {str(index): (item, item) for index, item in enumerate(node.value)}
+        if str(part) in children:  # anything else names a union's member or an absent key
+            start, node = children[str(part)]
+            line = start.start_mark.line
+            trail.append(part)
+    return line + 1, tuple(trail)
+
+
+def _dotted(trail: Place) -> str:
+    text = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in trail)
+    return f"{text.removeprefix('.')}: " if text else ""
