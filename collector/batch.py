@@ -1,0 +1,34 @@
+"""What one request or file held."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import msgspec
+
+from tracegrade.schemas.span import Log, Span, Trace
+
+
+@dataclass
+class Batch:
+    spans: list[Span] = field(default_factory=list)
+    logs: list[Log] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)
+    """One message for each span, log or line that could not be read."""
+
+    def extend(self, other: "Batch") -> None:
+        self.spans += other.spans
+        self.logs += other.logs
+        self.rejected += other.rejected
+
+    def traces(self) -> list[Trace]:
+        """Grouped by trace. What an exporter sent twice appears once."""
+        spans: defaultdict[str, dict[str, Span]] = defaultdict(dict)
+        logs: defaultdict[str, dict[bytes, Log]] = defaultdict(dict)
+        for span in self.spans:
+            spans[span.trace_id][span.span_id] = span
+        for log in self.logs:
+            logs[log.trace_id].setdefault(msgspec.json.encode(log), log)
+        return [
+            Trace(trace_id, list(spans[trace_id].values()), list(logs[trace_id].values()))
+            for trace_id in dict.fromkeys([*spans, *logs])
+        ]
