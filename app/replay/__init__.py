@@ -1,1 +1,1 @@
-"""Tools that answer from a recording, or fail on purpose."""
+"""The tools' side of replay and faults, in the agent's process or in an MCP server."""
