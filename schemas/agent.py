@@ -1,7 +1,71 @@
 """How to start an agent."""
 
+import re
+import shlex
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
 from tracegrade.schemas.base import Typed
+
+PROMPT = "{prompt}"
+_FUNCTION = r"^[^\s:]+:[\w.]+$"
+
+
+def _spelled(value: Any) -> Any:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+Environment = dict[str, Annotated[str, BeforeValidator(_spelled)]]
 
 
 class Agent(Typed):
-    command: str | None = None
+    """One of `command`, `python` and `http`. Plain text is taken for whichever it looks like."""
+
+    command: str | list[str] | None = None
+    """Run without a shell. The prompt is on stdin, in TRACEGRADE_PROMPT, and in place of `{prompt}`."""
+    python: str | None = None
+    """`pkg.module:function` or `file.py:function`, called with the prompt in a child process."""
+    http: str | None = Field(default=None, pattern="^https?://")
+    """A URL that each prompt is posted to."""
+    headers: dict[str, str] = {}
+    """For `http`. `${NAME}` is read from the environment."""
+    env: Environment = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if value.startswith(("http://", "https://")):
+            return {"http": value}
+        return {"python" if re.match(_FUNCTION, value) else "command": value}
+
+    @field_validator("python")
+    @classmethod
+    def _names_a_function(cls, value: str | None) -> str | None:
+        if value is not None and not re.match(_FUNCTION, value):
+            raise ValueError("should be `pkg.module:function` or `file.py:function`")
+        return value
+
+    @model_validator(mode="after")
+    def _runnable(self) -> Self:
+        if sum(map(bool, (self.words, self.python, self.http))) != 1:
+            raise ValueError("give exactly one of `command`, `python` and `http`")
+        for word in self.words:
+            if isinstance(self.command, str) and word in ("&&", "||", "|", ";", "<", ">", ">>", "2>&1"):
+                raise ValueError(f"commands run without a shell, so {word!r} needs `sh -c '...'` around it")
+            if PROMPT in word and not re.fullmatch(r"([\w-]+=)?\{prompt\}", word):
+                raise ValueError(f"{PROMPT} must be a whole argument; in a script, read $TRACEGRADE_PROMPT")
+        return self
+
+    @property
+    def words(self) -> list[str]:
+        return shlex.split(self.command) if isinstance(self.command, str) else self.command or []
+
+
+class Variant(Typed):
+    """One way to run the agent: another model, another prompt, or another agent altogether."""
+
+    env: Environment = {}
+    agent: Agent | None = None

@@ -1,8 +1,10 @@
 """Reading the YAML that people write. A mistake is reported with its file, its line and a suggestion."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from hashlib import sha256
 from io import StringIO
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -61,6 +63,14 @@ def read_text(path: Path) -> str:
         raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def safe_name(name: str) -> str:
+    """A file name for any text: itself if it is harmless, else a likeness with a hash to keep it distinct."""
+    likeness = re.sub(r"[^\w.-]+", "-", name)[:50].strip(".-")
+    if name and likeness == name:
+        return name
+    return f"{likeness}-{sha256(name.encode(errors='replace')).hexdigest()[:8]}".lstrip("-")
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
@@ -179,7 +189,7 @@ def _keys(model: type[BaseModel], place: Place) -> list[str]:
     for part in place:
         fields = [m.model_fields[str(part)] for m in models if part in m.model_fields]
         models = [inner for field in fields for inner in _models(field.annotation)] or models
-    return [f.alias or name for m in models for name, f in m.model_fields.items() if not f.exclude]
+    return [f.alias or name for m in models for name, f in m.model_fields.items()]
 
 
 def _models(annotation: Any) -> list[type[BaseModel]]:

@@ -1,0 +1,123 @@
+"""Estimators, 95% intervals and tests. scipy loads only for those that need Student's t."""
+
+from collections.abc import Iterable, Sequence
+from math import comb, sqrt
+from statistics import fmean, pvariance, variance
+
+Interval = tuple[float, float]
+Tally = tuple[int, int]
+"""Passes, and trials."""
+
+ALPHA = 0.05
+Z = 1.959963984540054
+
+
+def mean(values: Iterable[float | None]) -> float | None:
+    """The mean of what is known; None when nothing is."""
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def pass_at_k(passes: int, trials: int, k: int) -> float:
+    """The chance that at least one of k trials passes."""
+    return 1 - comb(trials - passes, k) / comb(trials, k)
+
+
+def pass_hat_k(passes: int, trials: int, k: int) -> float:
+    """The chance that all of k trials pass."""
+    return comb(passes, k) / comb(trials, k)
+
+
+def wilson(passes: int, trials: int) -> Interval:
+    """The interval of a proportion."""
+    if not trials:
+        return 0.0, 1.0
+    centre = (passes + Z**2 / 2) / (trials + Z**2)
+    half = Z * sqrt(passes * (trials - passes) / trials + Z**2 / 4) / (trials + Z**2)
+    return centre - half if passes else 0.0, centre + half if passes < trials else 1.0
+
+
+def rate_interval(rates: Sequence[float]) -> Interval:
+    """The interval of the mean of rates, one a case.
+
+    Two failing and two passing cases are added first, as Agresti and Coull do for a proportion.
+    A bootstrap would call ten passes out of ten a certainty.
+    """
+    padded = [*rates, 0, 0, 1, 1]
+    centre, half = fmean(padded), Z * sqrt(pvariance(padded) / len(padded))
+    return max(0.0, min(centre - half, fmean(rates))), min(1.0, max(centre + half, fmean(rates)))
+
+
+def mean_interval(values: Sequence[float]) -> Interval | None:
+    """Student's interval of a mean; None for fewer than two values."""
+    from scipy.special import stdtrit
+
+    if len(values) < 2:
+        return None
+    half = float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * sqrt(variance(values) / len(values))
+    return fmean(values) - half, fmean(values) + half
+
+
+def welch(a: Sequence[float], b: Sequence[float]) -> float:
+    """The two-sided p-value for a difference between the means of two samples of two or more."""
+    from scipy.special import stdtr
+
+    noise_a, noise_b = variance(a) / len(a), variance(b) / len(b)
+    if not noise_a + noise_b:
+        return float(fmean(a) == fmean(b))
+    freedom = 1 / sum(
+        (noise / (noise_a + noise_b)) ** 2 / (len(s) - 1) for noise, s in ((noise_a, a), (noise_b, b))
+    )
+    return float(2 * stdtr(freedom, -abs(fmean(a) - fmean(b)) / sqrt(noise_a + noise_b)))
+
+
+def paired_test(pairs: Sequence[tuple[Tally, Tally]]) -> float:
+    """The exact two-sided p-value for a change in pass rate, paired by case.
+
+    If the agents are the same, a case's passes fall at random among its trials on both sides.
+    This is Fisher's test for one case, and McNemar's for one trial a case.
+    """
+    import numpy
+
+    chances, seen = numpy.ones(1), 0
+    for (passes_a, trials_a), (passes_b, trials_b) in pairs:
+        passes, trials = passes_a + passes_b, trials_a + trials_b
+        ways = [comb(passes, x) * comb(trials - passes, trials_b - x) for x in range(trials_b + 1)]
+        total = comb(trials, trials_b)
+        chances = numpy.convolve(chances, [way / total for way in ways])
+        seen += passes_b
+    return min(1.0, 2 * float(min(chances[: seen + 1].sum(), chances[seen:].sum())))
+
+
+def paired_difference(pairs: Sequence[tuple[Tally, Tally]]) -> tuple[float, Interval]:
+    """The mean change in pass rate on these cases, and its interval under the noise of `paired_test`."""
+    change = fmean(b / trials_b - a / trials_a for (a, trials_a), (b, trials_b) in pairs)
+    # One changed trial each way is added, so that two spotless experiments still leave some doubt.
+    noise = 2 * fmean(1 / min(trials_a, trials_b) ** 2 for (_, trials_a), (_, trials_b) in pairs)
+    for (a, trials_a), (b, trials_b) in pairs:
+        trials = trials_a + trials_b
+        noise += (a + b) * (trials - a - b) / ((trials - 1) * trials_a * trials_b)
+    half = Z * sqrt(noise) / len(pairs)
+    return change, (max(-1.0, change - half), min(1.0, change + half))
+
+
+def gain(before: Tally, after: Tally) -> tuple[float, Interval] | None:
+    """(after - before) / (1 - before) and its interval; None when `before` left nothing to gain.
+
+    The gain is 1 less the ratio of the failure rates. The ratio's interval is built from their
+    Wilson intervals (MOVER-R, Donner and Zou), and is unbounded only if `before` is perfect.
+    """
+    (failed_before, trials_before), (failed_after, trials_after) = ((n - c, n) for c, n in (before, after))
+    if not failed_before:
+        return None
+    top, (top_low, top_high) = failed_after / trials_after, wilson(failed_after, trials_after)
+    base, (base_low, base_high) = failed_before / trials_before, wilson(failed_before, trials_before)
+
+    def root(top_end: float, base_end: float) -> float:
+        return sqrt(
+            max(0, (top * base) ** 2 - top_end * (2 * top - top_end) * base_end * (2 * base - base_end))
+        )
+
+    low = top_low * (2 * top - top_low) / (top * base + root(top_low, base_high)) if top else 0.0
+    high = (top * base + root(top_high, base_low)) / (base_low * (2 * base - base_low))
+    return 1 - top / base, (1 - high, 1 - low)

@@ -1,0 +1,216 @@
+"""One execution of suites: what `run` and `score` print, and result.json.
+
+Every figure that a report or a page shows is here. One with no evidence is null, never 0.
+Rates and means leave out unscored trials.
+"""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import Field, field_validator
+
+from tracegrade.schemas.base import Model
+from tracegrade.schemas.baseline import Alignment
+from tracegrade.schemas.judge import JudgeSummary
+from tracegrade.schemas.metrics import Counts, Metrics
+from tracegrade.schemas.suite import CaseSet, Category, Difficulty
+from tracegrade.schemas.verdict import Deduction, Dimension, Judgement, UnscoredResult
+
+FORMAT = 1
+CAPABILITIES = (
+    "reasoning", "coding", "extraction", "planning", "tool_use", "creativity", "safety", "multilingual",
+)  # fmt: skip
+
+Status = Literal["passed", "failed", "unscored"]
+"""Unscored: nothing failed, but something could not be evaluated. `pass` is then false."""
+Interval = tuple[float, float]
+"""95%."""
+
+
+class Trial(Model):
+    case_id: str
+    trial_id: str
+    trace_id: str
+    score: float | None
+    """Null when there was nothing to grade."""
+    passed: bool = Field(alias="pass")
+    status: Status
+    deductions: list[Deduction] = []
+    unscored: list[UnscoredResult] = []
+    judgements: list[Judgement] = []
+    alignment: Alignment | None = None
+    """Its steps beside the baseline's."""
+
+    started_at: datetime
+    duration_ms: float | None = None
+    steps: int | None = None
+    """Tool calls."""
+    tokens: int | None = None
+    cost_usd: float | None = None
+    model: str | None = None
+    version: str | None = None
+    temperatures: list[float] = []
+    seeds: list[int] = []
+    counts: Counts = Field(default_factory=Counts)
+    stale: list[str] = []
+    """Why the baseline may no longer fit this trial."""
+    folder: str = ""
+    """Its artifacts, relative to result.json."""
+
+
+class Figures(Model):
+    """Of some trials. Means are per trial."""
+
+    scored_trials: int = 0
+    passed_trials: int = 0
+    unscored_trials: int = 0
+    success_rate: float | None = None
+    mean_score: float | None = None
+    mean_steps: float | None = None
+    mean_duration_ms: float | None = None
+    mean_tokens: float | None = None
+    mean_cost_usd: float | None = None
+    total_cost_usd: float | None = None
+    """The agent's alone, unscored trials included."""
+
+
+class BaselineState(Model):
+    trace_id: str
+    approved_by: str
+    approved_at: datetime
+    answer: str | None = None
+    duration_ms: float = 0
+    tokens: int | None = None
+    stale: list[str] = []
+    """Why it may no longer fit."""
+    answer_compared: bool = False
+
+
+class CaseResult(Figures):
+    """One case under one variant."""
+
+    case_id: str
+    score: float | None = None
+    """The mean of its trials if it passes, 0 if it fails, null if it is unscored."""
+    passed: bool = Field(default=False, alias="pass")
+    status: Status = "unscored"
+    flaky: bool = False
+    """Some trials passed and some failed."""
+    suite: str = ""
+    group: str = ""
+    """Its task type."""
+    group_title: str = ""
+    variant: str = ""
+    """Empty when the suite has no variants."""
+    hash: str = ""
+    """Of what the case asked and expected; its set and its labels aside."""
+    description: str = ""
+    prompts: list[str] = []
+    set: CaseSet = "regression"
+    category: Category | None = None
+    capability: str | None = None
+    difficulty: Difficulty | None = None
+    tolerance: float = 0
+    planned_trials: int = 0
+    """More than there are `trials` if the experiment was interrupted."""
+    baseline: BaselineState | None = None
+    metrics: Metrics = Field(default_factory=Metrics)
+    trials: list[Trial] = []
+
+
+class Group(Figures):
+    """The cases that share a task type, set, category, difficulty or capability."""
+
+    name: str
+    title: str
+    cases: int = 0
+    passed_cases: int = 0
+    tested: bool = False
+    """False when no trial of it was scored: show it as untested, not as 0."""
+
+
+class DimensionResult(Model):
+    name: Dimension
+    mean_points_lost: float
+    """Per scored trial, which counts for at most 100."""
+    trials: int
+    """Those that lost any."""
+
+
+class Summary(Figures):
+    passed: bool = Field(default=False, alias="pass")
+    status: Status = "unscored"
+    """The gate, which only regression cases decide: exit status 0, 1 or 3."""
+    score: float | None = None
+    """The mean of the case scores."""
+    passed_cases: int = 0
+    failed_cases: int = 0
+    unscored_cases: int = 0
+    pass_at_k: dict[str, float] = {}
+    """For each k up to the fewest scored trials of any case."""
+    pass_hat_k: dict[str, float] = {}
+    pass_at_k_interval: dict[str, Interval] = {}
+    pass_hat_k_interval: dict[str, Interval] = {}
+    flaky: list[str] = []
+    never_passed: list[str] = []
+
+    groups: list[Group] = []
+    sets: list[Group] = []
+    categories: list[Group] = []
+    difficulties: list[Group] = []
+    capabilities: list[Group] = []
+    """The built-in ones, tested or not, then the user's own."""
+    dimensions: list[DimensionResult] = []
+    metrics: Metrics = Field(default_factory=Metrics)
+
+
+class VariantResult(Summary):
+    name: str
+
+
+class SuiteSource(Model):
+    name: str
+    path: str
+    hash: str
+    """Of the suite file's text."""
+    git_commit: str | None = None
+    git_dirty: bool = False
+
+
+class Provenance(Model):
+    """What is needed to repeat an experiment. Models, temperatures and seeds are those in the traces."""
+
+    tracegrade: str = ""
+    suites: list[SuiteSource] = []
+    models: list[str] = []
+    temperatures: list[float] = []
+    seeds: list[int] = []
+    seed: int | None = None
+    """`run --seed`."""
+
+
+class Experiment(Summary):
+    """Its own figures pool all variants."""
+
+    format: int = FORMAT
+    id: str
+    command: Literal["run", "score"] = "run"
+    suite: str = ""
+    """The suites' names, joined by commas."""
+    title: str = ""
+    started_at: datetime
+    finished_at: datetime
+    interrupted: bool = False
+    warnings: list[str] = []
+    variants: list[VariantResult] = []
+    """Never empty: a suite without variants has one, whose name is empty."""
+    judge: JudgeSummary | None = None
+    provenance: Provenance = Field(default_factory=Provenance)
+    cases: list[CaseResult] = []
+
+    @field_validator("format")
+    @classmethod
+    def _known(cls, version: int) -> int:
+        if version > FORMAT:
+            raise ValueError(f"format {version} was written by a newer tracegrade; upgrade to read it")
+        return version

@@ -1,0 +1,199 @@
+"""A suite: a YAML file of cases."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PrivateAttr, field_validator, model_validator
+
+from tracegrade.schemas.agent import Agent, Variant
+from tracegrade.schemas.base import Typed
+from tracegrade.schemas.expectations import ExpectedBehavior
+from tracegrade.schemas.judge import ReportComparison, Rubric
+from tracegrade.schemas.replay import Fault, Origin, Replay
+from tracegrade.schemas.scoring import DetectorName, Profile, Scoring
+from tracegrade.schemas.tools import Tools
+
+CaseSet = Literal["regression", "capability"]
+Category = Literal["trigger", "core_logic", "artifact", "fault_tolerance"]
+Difficulty = Literal["easy", "medium", "hard"]
+Name = Annotated[str, Field(min_length=1)]
+Seconds = Annotated[float, Field(gt=0, le=604_800)]
+
+_PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
+
+
+class Workspace(Typed):
+    """What each trial's own folder starts with."""
+
+    source: str | None = Field(default=None, alias="copy")
+    """A folder, relative to the suite."""
+    git: str | None = None
+    ref: str | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if bool(self.source) == bool(self.git) or (self.ref and not self.git):
+            raise ValueError("give either `copy`, or `git` with an optional `ref`")
+        return self
+
+
+class BaselineTrial(Typed):
+    """A stored run, saved beside the suite as the baseline on first use."""
+
+    trace_id: str | None = None
+    session_id: str | None = None
+    message_id: str | None = None
+    """The run's `message.id` attribute, a `gen_ai.response.id` in it, or its trace id."""
+
+    @model_validator(mode="after")
+    def _names_a_run(self) -> Self:
+        if not (self.trace_id or self.session_id):
+            raise ValueError("give `trace_id`, or `session_id` and `message_id`")
+        return self
+
+
+class Case(Typed):
+    """A prompt with expectations. Any other key is allowed when the prompt uses it as `{key}`."""
+
+    model_config = Typed.model_config | {"json_schema_extra": {"additionalProperties": True}}
+
+    task_name: Name
+    task_desc: str = ""
+    task_type: str | None = None
+    """The group that it is reported in. Default: the suite's `task_group`."""
+    prompt: str | Annotated[list[str], Field(min_length=1)] | None = None
+    """A list is a conversation, one turn an item."""
+    set: CaseSet = "regression"
+    """Only regression cases can fail the gate."""
+    category: Category | None = None
+    capability: str | None = None
+    difficulty: Difficulty | None = None
+
+    trials: int | None = Field(default=None, ge=1)
+    timeout: Seconds | None = None
+    workspace: Workspace | None = None
+    faults: list[Fault] = []
+    replay: Replay | None = None
+    origin: Origin | None = None
+
+    expected_behavior: ExpectedBehavior | None = None
+    baseline_trial: BaselineTrial | None = None
+    report: ReportComparison | bool | None = None
+    """Tunes the judge's comparison with the baseline's answer; false turns it off."""
+    rubric: Rubric | None = None
+    detectors: list[DetectorName] | None = None
+    """Replaces the suite's."""
+    graders: list[str] = []
+    """Added to the suite's."""
+    tolerance: float | None = Field(default=None, ge=0, lt=1)
+    """The share of its trials that may fail."""
+    scoring: Scoring | None = None
+    optimal_steps: int | None = Field(default=None, ge=0)
+    optimal_cost_usd: float | None = Field(default=None, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_placeholders(cls, task: Any) -> Any:
+        if not isinstance(task, dict):
+            return task
+        own = {key: str(task[key]) for key in _own_keys(task) if task[key] is not None}
+        values = own | {key: str(task[key]) for key in ("task_name", "task_desc") if key in task}
+        filled = {key: _filled(task[key], values) for key in ("prompt", "expected_behavior") if key in task}
+        return {key: value for key, value in task.items() if key not in own} | filled
+
+    @property
+    def prompts(self) -> list[str]:
+        """One a turn, with placeholders filled."""
+        return [self.prompt] if isinstance(self.prompt, str) else self.prompt or []
+
+
+class Suite(Typed):
+    task_group: str = ""
+    """The suite's name. Default: that of its file."""
+    task_group_alias: str = ""
+    """The name to show."""
+    agent: Agent | None = None
+    variants: dict[Name, Variant] = {}
+    profile: Profile | None = None
+    """Weights and tolerance for a kind of agent."""
+    scoring: Scoring = Field(default_factory=Scoring)
+    """Changes to the profile's figures."""
+    tolerance: float | None = Field(default=None, ge=0, lt=1)
+    """The share of a case's trials that may fail."""
+    trials: int = Field(default=1, ge=1)
+    timeout: Seconds = 300
+    """Seconds that a trial may take."""
+    workspace: Workspace | None = None
+    tools: Tools = Field(default_factory=Tools)
+    detectors: list[DetectorName] | None = None
+    """Default: all."""
+    graders: list[str] = []
+    """Your own: `module`, `module:name` or `file.py`."""
+    require_trusted_judge: bool = False
+    """What a judge that calibration has not shown to be trusted says is then unscored."""
+    defaults: dict[str, Any] = {}
+    """Merged into every task. Mappings merge key by key; a task's list replaces the default's."""
+    tasks: list[Case] = []
+
+    _path: Path = PrivateAttr(default_factory=lambda: Path("suite.yaml"))
+
+    @field_validator("tasks", mode="before")
+    @classmethod
+    def _none_yet(cls, tasks: Any) -> Any:
+        return [] if tasks is None else tasks
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_defaults(cls, suite: Any) -> Any:
+        if not isinstance(suite, dict):
+            return suite
+        defaults, tasks = suite.get("defaults"), suite.get("tasks")
+        if not isinstance(defaults, dict) or not isinstance(tasks, list):
+            return suite
+        merged = [_merged(defaults, task) for task in tasks]
+        mappings = [task for task in merged if isinstance(task, dict)]
+        shared = defaults.keys() & {key for task in mappings for key in _own_keys(task)}
+        for task in mappings:  # a default that only other prompts use is no typo
+            for key in shared - _own_keys(task):
+                del task[key]
+        return suite | {"tasks": merged}
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def folder(self) -> Path:
+        """Where the file's relative paths start."""
+        return self._path.resolve().parent
+
+    @property
+    def name(self) -> str:
+        return self.task_group or self._path.stem
+
+    def at(self, path: Path) -> "Suite":
+        self._path = path
+        return self
+
+
+def _own_keys(task: dict[Any, Any]) -> set[str]:
+    used = set(_PLACEHOLDER.findall(str(task.get("prompt"))))
+    return used & task.keys() - Case.model_fields.keys()
+
+
+def _filled(value: Any, values: dict[str, str]) -> Any:
+    """Only the case's own keys are filled in, so JSON and code in a prompt need no escaping."""
+    if isinstance(value, str):
+        return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), value)
+    if isinstance(value, list):
+        return [_filled(item, values) for item in value]
+    if isinstance(value, dict):
+        return {key: _filled(item, values) for key, item in value.items()}
+    return value
+
+
+def _merged(default: Any, value: Any) -> Any:
+    if isinstance(default, dict) and isinstance(value, dict):
+        return default | {key: _merged(default.get(key), item) for key, item in value.items()}
+    return value

@@ -1,0 +1,126 @@
+"""Experiments and their trials, kept apart from production runs."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from tracegrade.schemas.errors import NotFound
+from tracegrade.schemas.experiment import Experiment, Trial
+from tracegrade.schemas.run import Run
+from tracegrade.store import Store
+
+_RUN_TEXT = {"cases": {"__all__": {"trials": True, "baseline": {"answer"}}}}
+
+
+def save(store: Store, experiment: Experiment, runs: Mapping[str, Run]) -> None:
+    """`runs` is by trace id. Saving an experiment again replaces it."""
+    key = {"experiment_id": experiment.id, "saved_at": datetime.now(UTC)}
+    commits = {suite.name: suite.git_commit or "" for suite in experiment.provenance.suites}
+    trials = [
+        key
+        | {
+            "experiment_at": experiment.started_at,
+            "suite": case.suite,
+            "task_type": case.group,
+            "variant": case.variant,
+            "case_id": case.case_id,
+            "case_set": case.set,
+            "trial": int(trial.trial_id.removeprefix("trial-")),
+            "trace_id": trial.trace_id,
+            "session_id": (run and run.session_id) or "",
+            "user_id": (run and run.user_id) or "",
+            "started_at": trial.started_at,
+            "status": trial.status,
+            "passed": trial.passed,
+            "score": trial.score,
+            "steps": trial.steps,
+            "tokens": trial.tokens,
+            "cost_usd": trial.cost_usd,
+            "duration_ms": trial.duration_ms,
+            "model": trial.model or "",
+            "version": trial.version or "",
+            "git_commit": commits.get(case.suite, ""),
+            "result": trial.model_dump_json(),
+            "run": run.model_dump_json() if run else "",
+        }
+        for case in experiment.cases
+        for trial in case.trials
+        for run in [runs.get(trial.trace_id)]
+    ]
+    key |= {"suite": experiment.suite, "started_at": experiment.started_at}
+    variants = [
+        key
+        | variant.model_dump(include={"status", "passed_cases", "failed_cases", "unscored_cases"})
+        | {
+            "variant": variant.name,
+            "pass_at_k": list(variant.pass_at_k.values()),
+            "pass_hat_k": list(variant.pass_hat_k.values()),
+        }
+        for variant in experiment.variants
+    ]
+    whole = key | {
+        "suites": list(dict.fromkeys(case.suite for case in experiment.cases)),
+        "status": experiment.status,
+        "interrupted": experiment.interrupted,
+        "git_commit": next(iter(commits.values()), ""),
+        "result": experiment.model_dump_json(exclude=_RUN_TEXT),
+    }
+    store.insert("trials", trials)
+    store.insert("experiment_variants", variants)
+    store.insert("experiments", [whole])  # last, so that one which is listed is all there
+
+
+def get(store: Store, experiment_id: str) -> Experiment:
+    found = store.query(
+        "SELECT result FROM experiments FINAL WHERE experiment_id = {id:String}", id=experiment_id
+    )
+    if not found:
+        raise NotFound(f"no experiment has the id {experiment_id!r}")
+    experiment = Experiment.model_validate_json(found[0]["result"])
+    cases = {(case.suite, case.variant, case.case_id): case for case in experiment.cases}
+    for row in store.query(
+        "SELECT suite, variant, case_id, result FROM trials FINAL WHERE experiment_id = {id:String} ORDER BY trial",
+        id=experiment_id,
+    ):
+        cases[row["suite"], row["variant"], row["case_id"]].trials.append(
+            Trial.model_validate_json(row["result"])
+        )
+    return experiment
+
+
+def history(store: Store, suite: str | None = None, limit: int = 100) -> list[Experiment]:
+    """Newest first, with every figure and case result but without the trials."""
+    rows = store.query(
+        """
+        SELECT result FROM experiments FINAL WHERE experiment_id IN (
+            SELECT experiment_id FROM experiments FINAL WHERE {suite:String} = '' OR has(suites, {suite:String})
+            ORDER BY started_at DESC LIMIT {limit:UInt32}
+        ) ORDER BY started_at DESC
+        """,
+        suite=suite or "",
+        limit=limit,
+    )
+    return [Experiment.model_validate_json(row["result"]) for row in rows]
+
+
+def runs(store: Store, experiment_id: str) -> dict[str, Run]:
+    """An experiment's runs, by trace id."""
+    rows = store.query(
+        "SELECT trace_id, run FROM trials FINAL WHERE experiment_id = {id:String} AND run != ''",
+        id=experiment_id,
+    )
+    return {row["trace_id"]: Run.model_validate_json(row["run"]) for row in rows}
+
+
+def trial_run(store: Store, trace_id: str) -> Run | None:
+    """A trial's run, with its verdict in the latest experiment that graded it."""
+    rows = store.query(
+        "SELECT run FROM trials FINAL WHERE trace_id = {id:String} AND run != '' ORDER BY saved_at DESC LIMIT 1",
+        id=trace_id,
+    )
+    return Run.model_validate_json(rows[0]["run"]) if rows else None
+
+
+def session_trials(store: Store, session_id: str) -> list[str]:
+    """The trace ids of the trials in a conversation."""
+    rows = store.query("SELECT DISTINCT trace_id FROM trials WHERE session_id = {id:String}", id=session_id)
+    return [row["trace_id"] for row in rows]
