@@ -1,4 +1,4 @@
-"""Recorded tool results, injected faults, and where a promoted case came from."""
+"""Recorded tool results, injected faults, and where a case came from and went."""
 
 import tempfile
 from datetime import datetime
@@ -75,6 +75,15 @@ class Origin(Typed):
     cause: str = ""
     note: str = ""
     """The root cause, in a person's words."""
+
+
+class Retired(Typed):
+    """A case that left the regression set."""
+
+    task_name: str
+    reason: str = Field(pattern=r"\S")
+    by: str = ""
+    at: datetime | None = None
 
 
 class Plan(Model):
