@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Any
 
 from tracegrade.schemas.errors import NotFound
 from tracegrade.schemas.experiment import Experiment, Trial
 from tracegrade.schemas.run import Run
 from tracegrade.store import Store
 
-_RUN_TEXT = {"cases": {"__all__": {"trials": True, "baseline": {"answer"}}}}
+_RUN_TEXT: Any = {"cases": {"__all__": {"trials": True, "baseline": {"answer"}}}}
 
 
 def save(store: Store, experiment: Experiment, runs: Mapping[str, Run]) -> None:
@@ -78,7 +79,8 @@ def get(store: Store, experiment_id: str) -> Experiment:
     experiment = Experiment.model_validate_json(found[0]["result"])
     cases = {(case.suite, case.variant, case.case_id): case for case in experiment.cases}
     for row in store.query(
-        "SELECT suite, variant, case_id, result FROM trials FINAL WHERE experiment_id = {id:String} ORDER BY trial",
+        "SELECT suite, variant, case_id, result FROM trials FINAL"
+        " WHERE experiment_id = {id:String} ORDER BY trial",
         id=experiment_id,
     ):
         cases[row["suite"], row["variant"], row["case_id"]].trials.append(
@@ -92,7 +94,8 @@ def history(store: Store, suite: str | None = None, limit: int = 100) -> list[Ex
     rows = store.query(
         """
         SELECT result FROM experiments FINAL WHERE experiment_id IN (
-            SELECT experiment_id FROM experiments FINAL WHERE {suite:String} = '' OR has(suites, {suite:String})
+            SELECT experiment_id FROM experiments FINAL
+            WHERE {suite:String} = '' OR has(suites, {suite:String})
             ORDER BY started_at DESC LIMIT {limit:UInt32}
         ) ORDER BY started_at DESC
         """,
@@ -114,7 +117,8 @@ def runs(store: Store, experiment_id: str) -> dict[str, Run]:
 def trial_run(store: Store, trace_id: str) -> Run | None:
     """A trial's run, with its verdict in the latest experiment that graded it."""
     rows = store.query(
-        "SELECT run FROM trials FINAL WHERE trace_id = {id:String} AND run != '' ORDER BY saved_at DESC LIMIT 1",
+        "SELECT run FROM trials FINAL WHERE trace_id = {id:String} AND run != ''"
+        " ORDER BY saved_at DESC LIMIT 1",
         id=trace_id,
     )
     return Run.model_validate_json(rows[0]["run"]) if rows else None

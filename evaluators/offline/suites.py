@@ -18,7 +18,8 @@ def load(path: Path) -> Suite:
         if case.task_name in names:
             raise mistake(path, ("tasks", index, "task_name"), f"another task is called {case.task_name!r}")
         names.add(case.task_name)
-        case.replay = replaying.resolve(case.replay, suite.folder)
+        if case.replay:
+            case.replay = replaying.resolve(case.replay, suite.folder)
     return suite
 
 
