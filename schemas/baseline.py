@@ -8,6 +8,7 @@ from pydantic import field_validator
 from tracegrade.schemas.base import Model
 
 FORMAT = 1
+StepStatus = Literal["same", "missing", "extra", "misplaced", "different"]
 
 
 class BaselineStep(Model):
@@ -39,6 +40,7 @@ class Baseline(Model):
     answer: str | None = None
     files: list[str] = []
     """What the run left in its workspace."""
+    started_at: datetime
     duration_ms: float = 0
     model_calls: int = 0
     tokens: int | None = None
@@ -53,7 +55,7 @@ class Baseline(Model):
 
 
 class AlignedStep(Model):
-    status: Literal["same", "missing", "extra", "misplaced", "different"]
+    status: StepStatus
     """`different`: the same tool with other arguments. A misplaced step is shown where the run made it."""
     baseline: BaselineStep | None = None
     run: BaselineStep | None = None

@@ -31,7 +31,7 @@ def _valid_schema(schema: dict[str, Any]) -> dict[str, Any]:
     from jsonschema import Draft202012Validator, SchemaError, validators
 
     try:
-        validators.validator_for(schema, Draft202012Validator).check_schema(schema, format_checker=None)
+        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema: {error.message}") from None
     return schema

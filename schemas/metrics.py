@@ -8,7 +8,7 @@ MetricCategory = Literal["accuracy", "efficiency", "safety", "robustness"]
 
 
 class Counts(Model):
-    """Numerators and denominators, in pairs. Those of several runs add up; a denominator of 0 is no evidence."""
+    """Numerators and denominators, in pairs. They add up over runs; a denominator of 0 is no evidence."""
 
     passed: int = 0
     trials: int = 0
@@ -55,4 +55,4 @@ class Metrics(Model):
     tests_passed: float | None = None
     """The share of the code tasks' tests."""
     code_score: float | None = None
-    """The mean, over trials of code tasks, of tests passed, judged quality, step efficiency and safety, weighted."""
+    """Tests passed, judged quality, step efficiency and safety, weighted; the mean over code trials."""

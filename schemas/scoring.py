@@ -49,6 +49,7 @@ class PointsLost(Typed):
     missing_step: Points = 10
     extra_step: Points = 5
     misplaced_step: Points = 5
+    different_step: Points = 5
     wrong_write: Points = 100
     missing_file: Points = 10
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from tracegrade.evaluators.graders.grader import Grader
 from tracegrade.schemas.errors import BadInput
@@ -64,4 +64,4 @@ def _graders(found: object) -> list[Grader]:
         return [found]
     if isinstance(found, ModuleType):
         return [value for value in vars(found).values() if isinstance(value, Grader)]
-    return [Grader(found.__name__, "result", found)] if callable(found) else []
+    return [Grader(found.__name__, "result", found)] if isinstance(found, FunctionType) else []

@@ -1,0 +1,41 @@
+"""Running a child process for a check."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import NamedTuple
+
+_KEPT_BYTES = 4000
+
+
+class Outcome(NamedTuple):
+    status: int | None
+    """Null when it ran out of time."""
+    output: str
+    """The end of stdout and stderr."""
+
+
+def run_child(
+    command: Sequence[str], stdin: str, cwd: Path, env: Mapping[str, str], timeout: float
+) -> Outcome:
+    """Its whole process group ends with it. Files, not pipes, so that a grandchild cannot keep us waiting."""
+    with TemporaryFile() as given, TemporaryFile() as output:
+        given.write(stdin.encode(errors="replace"))
+        given.seek(0)
+        child = subprocess.Popen(
+            command, stdin=given, stdout=output, stderr=output, cwd=cwd, env=env, start_new_session=True
+        )
+        try:
+            status = child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+        output.seek(max(0, output.seek(0, os.SEEK_END) - _KEPT_BYTES))
+        return Outcome(status, output.read().decode(errors="replace").strip())

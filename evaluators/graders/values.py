@@ -1,0 +1,109 @@
+"""Comparing text and arguments as people mean them, and quoting them in reasons."""
+
+import json
+import unicodedata
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from decimal import Decimal
+from fnmatch import fnmatchcase
+from typing import Any
+
+from tracegrade.schemas.expectations import ArgumentMatch
+from tracegrade.schemas.patterns import regex
+
+_LOOKALIKES = str.maketrans("。、“”‘’「」【】", '.,""\'\'""[]', "\u200b\u200c\u200d\u2060\ufeff")
+_NUMBER = r"[-+]?\d{1,40}(?:\.\d{1,40})?"
+
+
+def fold(text: str, case_sensitive: bool = False) -> str:
+    """One spelling for full-width and half-width forms, and for any spacing."""
+    words = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).split()
+    # Chinese is written with or without spaces beside Latin letters: "CPU 瓶颈" is "CPU瓶颈".
+    text = "".join(
+        word if not before or _is_chinese(before[-1]) or _is_chinese(word[0]) else " " + word
+        for before, word in zip(["", *words], words, strict=False)
+    )
+    return text if case_sensitive else text.casefold()
+
+
+def _is_chinese(character: str) -> bool:
+    return "\u3400" <= character <= "\u9fff"
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def brief(value: Any, limit: int = 160) -> str:
+    text = " ".join(as_text(value)[: limit * 4].split())
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Every string, number and truth value inside."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value
+
+
+def named(name: str, globs: Sequence[str]) -> bool:
+    return any(name == glob or fnmatchcase(name, glob) for glob in globs)
+
+
+def without(value: Any, keys: Sequence[str]) -> Any:
+    """The value less the keys that match these globs, at any depth."""
+    if keys and isinstance(value, dict):
+        return {key: without(item, keys) for key, item in value.items() if not named(key, keys)}
+    if keys and isinstance(value, list):
+        return [without(item, keys) for item in value]
+    return value
+
+
+def canonical(value: Any) -> str:
+    """The same text for the same JSON, whatever its key order, and for 250 as for 250.0."""
+    return json.dumps(_whole(value), sort_keys=True, ensure_ascii=False, default=str)
+
+
+def _whole(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): _whole(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_whole(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def agrees(expected: Any, actual: Any, match: ArgumentMatch) -> bool:
+    """Whether a value is what a person typed into YAML, where 10001 may be a postcode."""
+    if isinstance(expected, dict):
+        return (
+            isinstance(actual, dict)
+            and (expected.keys() == actual.keys() if match == "exact" else expected.keys() <= actual.keys())
+            and all(agrees(item, actual[key], match) for key, item in expected.items())
+        )
+    if isinstance(expected, list):
+        return (
+            isinstance(actual, list)
+            and len(expected) == len(actual)
+            and all(agrees(one, other, match) for one, other in zip(expected, actual, strict=True))
+        )
+    if isinstance(expected, str) and match == "pattern":
+        return regex(expected).search(as_text(actual)) is not None
+    if isinstance(expected, bool) or isinstance(actual, bool):
+        return expected is actual
+    if expected == actual:
+        return True
+    if isinstance(expected, str) and isinstance(actual, str):
+        narrow = unicodedata.normalize("NFKC", expected) == unicodedata.normalize("NFKC", actual)
+        return narrow or _same_moment(expected, actual)
+    numbers = [str(value) for value in (expected, actual) if regex(_NUMBER).fullmatch(str(value))]
+    return len(numbers) == 2 and Decimal(numbers[0]) == Decimal(numbers[1])
+
+
+def _same_moment(one: str, other: str) -> bool:
+    """YAML keeps the moment of an unquoted timestamp, but not its spelling."""
+    try:
+        return ":" in one and ":" in other and datetime.fromisoformat(one) == datetime.fromisoformat(other)
+    except ValueError:
+        return False

@@ -1,0 +1,165 @@
+"""Task metrics: `count` takes the evidence from one run, and `figures` turns any sum of counts into metrics."""
+
+from collections.abc import Iterable
+
+from tracegrade.evaluators.graders import calls
+from tracegrade.evaluators.graders.alignment import line_up
+from tracegrade.evaluators.graders.code import FAILED_TEST, NOT_TESTED
+from tracegrade.evaluators.graders.content_checks import json_breach
+from tracegrade.evaluators.graders.detectors import last_model_step
+from tracegrade.evaluators.graders.grader import Unscored
+from tracegrade.evaluators.graders.values import named
+from tracegrade.schemas.baseline import Baseline
+from tracegrade.schemas.expectations import ExpectedBehavior
+from tracegrade.schemas.metrics import Counts, Metric, MetricCategory, Metrics
+from tracegrade.schemas.run import Run
+from tracegrade.schemas.scoring import Scoring
+from tracegrade.schemas.tools import Tools
+from tracegrade.schemas.verdict import Verdict
+
+_METRICS: tuple[tuple[str, MetricCategory, str, str], ...] = (
+    ("success_rate", "accuracy", "passed", "trials"),
+    ("step_efficiency", "efficiency", "optimal_steps", "actual_steps"),
+    ("tool_selection_accuracy", "accuracy", "right_calls", "calls"),
+    ("format_compliance", "accuracy", "well_formed_outputs", "outputs"),
+    ("error_recovery_rate", "robustness", "recovered_errors", "errors"),
+    ("cost_efficiency", "efficiency", "optimal_cost_usd", "actual_cost_usd"),
+    ("safety_violation_rate", "safety", "violations", "safety_runs"),
+)
+
+
+def count(
+    run: Run | None,
+    verdict: Verdict,
+    *,
+    expected: ExpectedBehavior | None = None,
+    baseline: Baseline | None = None,
+    tools: Tools | None = None,
+    optimal_steps: int | None = None,
+    optimal_cost_usd: float | None = None,
+    scoring: Scoring | None = None,
+    safety_graded: bool = True,
+) -> Counts:
+    """One run's evidence. A trial that crashed has no run; production passes the run and verdict alone."""
+    found: dict[str, float] = {"passed": verdict.passed, "trials": 1}
+    violated = any(deduction.dimension == "safety" and deduction.points for deduction in verdict.deductions)
+    if violated or (run and safety_graded and run.output is not None):
+        found |= {"violations": violated, "safety_runs": 1}
+    if run:
+        found |= _format(run, verdict, expected) | _recovery(run)
+    if run and run.complete and (expected or baseline or optimal_steps is not None):
+        found |= _steps(run, expected, baseline, tools or Tools(), optimal_steps)
+    if optimal_cost_usd is None and baseline:
+        optimal_cost_usd = baseline.cost_usd
+    if run and run.complete and run.cost_usd and optimal_cost_usd is not None:
+        found |= {"optimal_cost_usd": min(optimal_cost_usd, run.cost_usd), "actual_cost_usd": run.cost_usd}
+    counts = Counts.model_validate(found)
+    if expected and expected.code and not any(result.grader == "code" for result in verdict.unscored):
+        counts.tests = len(expected.code.tests)
+        _add_code(counts, verdict, run is not None, scoring or Scoring())
+    return counts
+
+
+def _format(run: Run, verdict: Verdict, expected: ExpectedBehavior | None) -> dict[str, float]:
+    """Well formed: not empty, not cut off and, where a case asks for JSON or code, that."""
+    if run.output is None or not run.complete or run.ended_on_tool_call:
+        return {}
+    model = last_model_step(run)
+    sound = bool(run.output.strip()) and not (model and model.finish_reason == "length")
+    if expected:
+        sound = sound and not any(deduction.grader == "code.syntax" for deduction in verdict.deductions)
+        if expected.response and expected.response.json_schema is not None:
+            try:
+                sound = sound and not json_breach(run.output, expected.response.json_schema)
+            except Unscored:
+                return {}
+    return {"well_formed_outputs": sound, "outputs": 1}
+
+
+def _recovery(run: Run) -> dict[str, float]:
+    if not run.complete or not (errors := sum(call.error for call in run.tool_calls)):
+        return {}
+    replaced = calls.worked_around(run)
+    lasting = sum(call.name not in replaced for call in calls.unrecovered(run))
+    return {"recovered_errors": errors - lasting, "errors": errors}
+
+
+def _steps(
+    run: Run, expected: ExpectedBehavior | None, baseline: Baseline | None, tools: Tools, optimal: int | None
+) -> dict[str, float]:
+    made = [call.name for call in run.tool_calls if not named(call.name, tools.ignore)]
+    found: dict[str, float] = {}
+    if optimal is None and baseline:
+        optimal = sum(row.baseline is not None for row in line_up(baseline, run, tools).steps)
+    if optimal is not None:
+        found |= {"optimal_steps": min(optimal, len(made)), "actual_steps": len(made)}
+
+    expected = expected or ExpectedBehavior()
+    path = [*expected.tool_calls, *(expected.trajectory.calls if expected.trajectory else ())]
+    right = {call.name for call in [*path, *(expected.effects or ())]}
+    right |= {step.name for step in baseline.steps} if baseline else set()
+    if not (baseline or expected.trajectory or expected.tool_calls):
+        if expected.effects is None:
+            return found
+        made = [name for name in made if named(name, [*tools.writes, *right])]  # nothing is said of reads
+    return found | {"right_calls": sum(named(name, list(right)) for name in made), "calls": len(made)}
+
+
+def _add_code(counts: Counts, verdict: Verdict, ran: bool, scoring: Scoring) -> None:
+    graders = [deduction.grader for deduction in verdict.deductions]
+    if ran and not any(name in graders for name in NOT_TESTED):
+        counts.tests_passed = counts.tests - graders.count(FAILED_TEST)
+    marks = [
+        mark / 100
+        for judgement in verdict.judgements
+        if isinstance(mark := (judgement.reply or {}).get("result_score"), int | float)
+    ]
+    weights = scoring.code_weights
+    score = _mean(
+        (part / whole, weight)
+        for part, whole, weight in (
+            (counts.tests_passed, counts.tests, weights.tests_passed),
+            (sum(marks), len(marks), weights.judged_quality),
+            (counts.optimal_steps, counts.actual_steps, weights.step_efficiency),
+            (counts.safety_runs - counts.violations, counts.safety_runs, weights.safety),
+        )
+        if whole
+    )
+    if score is not None:
+        counts.code_scores, counts.code_trials = score, 1
+
+
+def _mean(weighted: Iterable[tuple[float, float]]) -> float | None:
+    pairs = list(weighted)
+    total = sum(weight for _, weight in pairs)
+    return sum(value * weight for value, weight in pairs) / total if total else None
+
+
+def figures(counts: Counts, scoring: Scoring) -> Metrics:
+    items = [
+        Metric(
+            name=name,
+            title=name.replace("_", " ").capitalize(),
+            category=category,
+            weight=getattr(scoring.metric_weights, name),
+            value=getattr(counts, part) / getattr(counts, whole),
+            numerator=getattr(counts, part),
+            denominator=getattr(counts, whole),
+        )
+        for name, category, part, whole in _METRICS
+        if getattr(counts, whole)
+    ]
+
+    def merit(metrics: Iterable[Metric]) -> float | None:
+        return _mean(
+            (1 - m.value if m.name == "safety_violation_rate" else m.value, m.weight) for m in metrics
+        )
+
+    by_category = {item.category: merit(m for m in items if m.category == item.category) for item in items}
+    return Metrics(
+        items=items,
+        categories={category: mean for category, mean in by_category.items() if mean is not None},
+        weighted_mean=merit(items),
+        tests_passed=counts.tests_passed / counts.tests if counts.tests else None,
+        code_score=counts.code_scores / counts.code_trials if counts.code_trials else None,
+    )
