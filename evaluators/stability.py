@@ -1,0 +1,84 @@
+"""Whether the latest scores of an agent or a task type are holding up."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from statistics import fmean, stdev
+from typing import Literal
+
+from tracegrade.evaluators.statistics import welch
+from tracegrade.schemas.config import Config
+from tracegrade.schemas.stability import MIN_SCORES, Arrival, Stability
+from tracegrade.store import Store, series
+from tracegrade.store.series import Point, Series
+
+TREND = 0.05
+# Stricter than the usual 0.05, since a rolling window is looked at again and again.
+NOISE = 0.005
+
+
+def measure(scores: Sequence[float]) -> Stability:
+    """Scores are oldest first."""
+    result = Stability(n=len(scores), scores=list(scores))
+    if len(scores) < MIN_SCORES:
+        return result
+    first, second = scores[: len(scores) // 2], scores[len(scores) // 2 :]
+    before, after = fmean(first), fmean(second)
+    result.mean, result.std, result.min, result.max = fmean(scores), stdev(scores), min(scores), max(scores)
+    result.cv = result.std / result.mean if result.mean else None
+    result.first_half, result.second_half = before, after
+    result.change = (after - before) / before if before else None
+    if round(abs(after - before) - TREND * before, 9) <= 0:
+        result.trend = "stable"
+    else:
+        result.trend = "improving" if after > before else "declining"
+    result.p_value = welch(first, second)
+    result.exceeds_noise = result.p_value < NOISE
+    result.decline = result.trend == "declining" and result.exceeds_noise
+    return result
+
+
+def of_series(scored: Series, window: int) -> Stability:
+    points = scored.points[-window:]
+    result = measure([point.score for point in points])
+    result.source, result.name = scored.source, scored.name
+    if len(points) >= MIN_SCORES:
+        result.arrived = [*_arrivals(points, "version"), *_arrivals(points, "model")]
+    return result
+
+
+def _arrivals(points: Sequence[Point], kind: Literal["version", "model"]) -> Iterator[Arrival]:
+    names = [getattr(point, kind) for point in points]
+    half = len(names) // 2
+    first, second = Counter(names[:half]), Counter(names[half:])
+    for name, count in second.items():
+        if not name or count < 3:
+            continue
+        start = names.index(name)
+        # Had it been in the mix all along, at the share that it has now, it would have shown up sooner.
+        is_new = (1 - (first[name] + count) / (len(names) - start + 1)) ** start < 0.01
+        if is_new or count - first[name] >= half / 2 + 1:
+            previous = next((other for other, _ in first.most_common() if other not in ("", name)), None)
+            yield Arrival(kind=kind, name=name, previous=previous, first_seen=points[start].at)
+
+
+def report(store: Store, config: Config, window: int | None = None) -> list[Stability]:
+    """Production agents, then task types."""
+    window = window or config.stability.window
+    return [of_series(scored, window) for scored in series.latest(store, window)]
+
+
+def describe(result: Stability) -> str:
+    if result.first_half is None or result.second_half is None:
+        return f"{result.n} of the {MIN_SCORES} scores that are needed."
+    if result.trend == "stable":
+        text = f"Stable around {result.mean:.1f} over the last {result.n} scores."
+    else:
+        text = (
+            f"{'Up' if result.trend == 'improving' else 'Down'} from {result.first_half:.1f} to "
+            f"{result.second_half:.1f} over the last {result.n} scores, "
+            f"{'more than' if result.exceeds_noise else 'which could be'} noise."
+        )
+    for arrival in result.arrived:
+        after = f", after {arrival.previous}" if arrival.previous else ""
+        text += f" {arrival.kind.capitalize()} {arrival.name} arrived{after}."
+    return text
