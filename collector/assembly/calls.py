@@ -1,0 +1,101 @@
+"""Pairs what models asked for with the tool spans that ran it and the results that they were shown."""
+
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, Struct
+
+from tracegrade.collector.assembly.tree import Node
+from tracegrade.collector.dialects import payloads
+from tracegrade.collector.dialects.facts import Result, Said
+from tracegrade.collector.dialects.values import parsed, plain
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+class Call(Struct, eq=False):
+    """One tool call, from up to three witnesses."""
+
+    name: str
+    arguments: Any
+    asker: Node | None = None
+    batch: int | None = None
+    node: Node | None = None
+    shown: Result | None = None
+
+
+def pair(activity: list[Node]) -> list[Call]:
+    """From model and tool spans in start order. Ids are reused and often missing, so the newest request wins."""
+    calls: list[Call] = []
+    by_id: dict[str, Call] = {}
+    unrun: defaultdict[Any, list[Call]] = defaultdict(list)
+    latest: list[Call] = []
+    batches = 0
+    for node in activity:
+        if node.kind == "tool":
+            name, arguments = node.name or "", _plain(payloads.arguments(node.input))
+            call = by_id.get(node.id or "")
+            if not call or call.node or call.name != name:
+                call = _take(unrun, _key(name, arguments)) or _take(unrun, name)
+            if call is None:
+                calls.append(call := Call(name, arguments))
+            elif isinstance(arguments, dict) or call.arguments is UNSET:
+                call.arguments = arguments
+            call.node = node
+            continue
+        if node.prompt and latest:
+            answered = _deliver(node.prompt.news, by_id, latest)
+            if answered and any(not call.shown and not call.node for call in latest):
+                _deliver(node.prompt.earlier()[-2 * len(latest) :], by_id, [])  # each result follows its call
+        if node.reply and node.reply.requests:
+            latest = []
+            for request in node.reply.requests:
+                if request.name:
+                    latest.append(
+                        call := Call(request.name, _plain(parsed(request.arguments)), node, batches)
+                    )
+                    if request.id:
+                        by_id[request.id] = call
+            for call in reversed(latest):
+                unrun[call.name].append(call)
+                unrun[_key(call.name, call.arguments)].append(call)
+            calls += latest
+            batches += 1
+    calls.sort(key=_start)
+    return calls
+
+
+def _plain(arguments: Any) -> Any:
+    return UNSET if arguments is UNSET else plain(parsed(arguments))
+
+
+def _key(name: str, arguments: Any) -> tuple[str, bytes]:
+    if isinstance(arguments, dict) and len(arguments) == 1:  # a lone argument may have lost its name
+        (arguments,) = arguments.values()
+    return name, b"" if arguments is UNSET else _canonical(arguments)
+
+
+def _take(unrun: dict[Any, list[Call]], key: Any) -> Call | None:
+    waiting = unrun.get(key)
+    while waiting:
+        call = waiting.pop()
+        if not call.node and not call.shown:  # one that was answered without a span never ran
+            return call
+    return None
+
+
+def _deliver(messages: list[Said], by_id: dict[str, Call], latest: list[Call]) -> bool:
+    results = [result for said in messages for result in said.results]
+    in_order = len(results) == len(latest)
+    for position, result in enumerate(results):
+        call = by_id.get(result.id) if result.id else latest[position] if in_order else None
+        if call and not call.shown:
+            call.shown = result
+    return bool(results)
+
+
+def _start(call: Call) -> int:
+    if call.node:
+        return call.node.span.start_ns
+    return max(call.asker.span.start_ns, call.asker.span.end_ns) if call.asker else 0

@@ -1,0 +1,99 @@
+"""Whose run it is and what others said of it: ids, attributes and outside scores."""
+
+import math
+from functools import lru_cache
+from operator import attrgetter
+from typing import Any
+
+from tracegrade.collector.assembly.tree import Node
+from tracegrade.collector.dialects.values import label, mapping, number
+from tracegrade.schemas.run import Score
+from tracegrade.schemas.span import Attributes, Event, Log, Trace
+
+_OWN = ("ai.telemetry.metadata", "ai.settings.context", "traceloop.association.properties")
+_KEYS = {
+    "service": ("service.name",),
+    "session_id": (
+        *("session.id", "langfuse.session.id", "gen_ai.conversation.id", "gcp.vertex.agent.session_id"),
+        *(f"{prefix}.{key}" for prefix in _OWN for key in ("sessionId", "session_id", "thread_id")),
+    ),
+    "user_id": (
+        *("user.id", "enduser.id", "langfuse.user.id"),
+        *(f"{prefix}.{key}" for prefix in _OWN for key in ("userId", "user_id")),
+    ),
+    "version": ("gen_ai.agent.version", "langfuse.version", "langfuse.release", "service.version"),
+    "environment": ("deployment.environment.name", "deployment.environment", "langfuse.environment"),
+}
+_FIELDS = {key: field for field, keys in _KEYS.items() for key in keys}
+_RANKS = {key: rank for rank, key in enumerate(_FIELDS)}
+# These name the run from whichever span they are on.
+_ANYWHERE = ("test.case.name", "message.id", "session.id", "gen_ai.conversation.id", "user.id")
+_CONTENT = (
+    *("input.", "output.", "llm.", "final_result", "logfire.", "pydantic_ai.all_messages", "model_request_"),
+    *("gen_ai.input.", "gen_ai.output.", "gen_ai.prompt", "gen_ai.completion", "gen_ai.system_instructions"),
+    *(
+        "gen_ai.tool.",
+        "gen_ai.task.input",
+        "gen_ai.task.output",
+        "gcp.vertex.agent.llm_",
+        "gcp.vertex.agent.tool_",
+    ),
+    *("traceloop.entity.input", "traceloop.entity.output", "ai.prompt", "ai.response.", "tool."),
+    *("langfuse.observation.", "langfuse.trace.input", "langfuse.trace.output"),
+)
+
+
+def identity(opening: list[Node], found: Attributes) -> dict[str, Any]:
+    """Run fields from `attributes`, or else from the spans that lead to the first call."""
+    present = {key: found[key] for key in _FIELDS.keys() & found.keys()}
+    for node in opening:
+        for key in _FIELDS.keys() & node.span.attributes.keys():
+            present.setdefault(key, node.span.attributes[key])
+    fields: dict[str, Any] = {}
+    for key in sorted(present, key=_RANKS.__getitem__):
+        if value := label(present[key]):
+            fields.setdefault(_FIELDS[key], value)
+    return fields
+
+
+def attributes(top: list[Node], nodes: list[Node]) -> Attributes:
+    """`top` is the root and the top agent. The outer span wins, and the agent's resource."""
+    merged: Attributes = {}
+    for node in top:
+        merged |= node.span.resource
+    for node in reversed(top):
+        merged |= node.span.attributes
+    for key in _ANYWHERE:
+        if key not in merged:
+            for node in nodes:
+                if key in node.span.attributes and not node.in_tool:
+                    merged[key] = node.span.attributes[key]
+                    break
+    return {
+        key: value
+        for key, value in merged.items()
+        if not _is_content(key)
+        and (isinstance(value, (str, int)) or (isinstance(value, float) and math.isfinite(value)))
+    }
+
+
+@lru_cache(maxsize=4096)
+def _is_content(key: str) -> bool:
+    return key.startswith(_CONTENT)
+
+
+def scores(trace: Trace, nodes: list[Node]) -> dict[str, Score]:
+    """The newest of each name; at equal times, the last to arrive."""
+    events: list[Event | Log] = [event for node in nodes for event in node.span.events]
+    results = [event for event in events + trace.logs if event.name == "gen_ai.evaluation.result"]
+    found = {}
+    for event in sorted(results, key=attrgetter("time_ns")):
+        get = (event.attributes | mapping(getattr(event, "body", None))).get
+        if name := label(get("gen_ai.evaluation.name")):
+            found[name] = Score(
+                name=name,
+                value=number(get("gen_ai.evaluation.score.value")),
+                label=label(get("gen_ai.evaluation.score.label")),
+                comment=label(get("gen_ai.evaluation.explanation")) or "",
+            )
+    return found

@@ -1,0 +1,155 @@
+"""A call that two instrumentations recorded counts once. One span keeps it; the other becomes a plain step."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from msgspec import UNSET
+
+from tracegrade.collector.assembly.tree import Node
+from tracegrade.collector.dialects import payloads
+
+# How many earlier calls a span is compared with, which keeps a trace of any size linear.
+_WINDOW = 64
+
+
+def merge_nested(nodes: list[Node]) -> None:
+    """A framework's span around its client library's. `nodes` has parents before children."""
+    calls: dict[Node | None, Node] = {}
+    inner: defaultdict[Node, list[Node]] = defaultdict(list)
+    for node in nodes:
+        around = calls.get(node.parent)
+        if node.kind == "other":
+            if around:
+                calls[node] = around
+        elif node.kind in ("model", "tool"):
+            calls[node] = node
+            if around and around.kind == node.kind and (node.kind == "model" or _same_tool(around, node)):
+                inner[around].append(node)
+    stands_for: dict[Node, list[Node]] = {}
+    for outer in reversed([node for node in nodes if node in inner] if inner else []):
+        within = [call for node in inner[outer] for call in stands_for.pop(node, [node])][-_WINDOW:]
+        if len(within) == 1:
+            _absorb(outer, within[0])
+        else:  # retries, or a loop: the inner spans are the calls, and the outer one's usage is their total
+            total = outer.usage
+            outer.usage = None
+            _absorb(within[-1], outer)
+            outer.usage, outer.duplicate = total, False
+            stands_for[outer] = within
+
+
+def merge_siblings(calls: list[Node]) -> list[Node]:
+    """Spans side by side, from instrumentations unaware of each other. Takes model or tool spans in start order."""
+    ids = [call.id for call in calls if call.id]
+    if len({_source(call) for call in calls}) < 2 and len(ids) == len(set(ids)):
+        return calls
+    likeness: Callable[[Node, Node], int] = _model_likeness if calls[0].kind == "model" else _tool_likeness
+    kept: list[Node] = []
+    sources: dict[Node, set[tuple[str, str]]] = {}
+    for call in calls:
+        twin, best, source = None, 0, _source(call)
+        for other in kept[-_WINDOW:]:
+            if source in sources[other]:
+                # Ids do repeat, so from one source it takes the same id at the same moment.
+                score = int(call.id is not None and call.id == other.id and _overlap(other, call))
+                score = score and call.usage == other.usage and call.input == other.input
+            elif _overlap(other, call) or (other is kept[-1] and call.kind == "model"):
+                score = likeness(other, call)
+            else:
+                continue
+            if score > best:
+                twin, best = other, score
+        if twin:
+            sources[twin].add(source)
+            _absorb(twin, call)
+        else:
+            sources[call] = {source}
+            kept.append(call)
+    return kept
+
+
+def _source(node: Node) -> tuple[str, str]:
+    return node.span.scope, node.dialect
+
+
+def _overlap(earlier: Node, later: Node) -> bool:
+    return later.span.start_ns < earlier.span.end_ns
+
+
+def _model_likeness(a: Node, b: Node) -> int:
+    """Zero when they differ. Apart in time, as when a span ends before its stream, it takes a match."""
+    if a.id and a.id == b.id:
+        return 4
+    matches = []
+    if a.usage and b.usage:
+        same_input, same_output = a.usage.input == b.usage.input, a.usage.output == b.usage.output
+        matches.append(same_input and same_output if not _overlap(a, b) else same_input or same_output)
+    if (first := _gist(a)) and (second := _gist(b)):
+        matches.append(first == second)
+    if not all(matches) or (a.id and b.id and a.id[:4] == b.id[:4]):  # unlike ids may be a framework's own
+        return 0
+    return len(matches) + _overlap(a, b)
+
+
+def _gist(node: Node) -> list[str] | str | None:
+    reply = node.reply
+    return (
+        None if reply is None else [request.name for request in reply.requests] or (reply.text or "").strip()
+    )
+
+
+def _tool_likeness(a: Node, b: Node) -> int:
+    if not _same_tool(a, b):
+        return 0
+    return (
+        1 + (a.id is not None and a.id == b.id) + (payloads.arguments(a.input) == payloads.arguments(b.input))
+    )
+
+
+def _same_tool(a: Node, b: Node) -> bool:
+    if a.name != b.name:
+        return False
+    if a.id and a.id == b.id:
+        return True
+    first, second = payloads.arguments(a.input), payloads.arguments(b.input)
+    if not isinstance(first, dict) or not isinstance(second, dict):
+        return True
+    return all(first[key] == second[key] for key in first.keys() & second.keys())
+
+
+def _absorb(kept: Node, twin: Node) -> None:
+    """Each may know what the other does not."""
+    if twin.error and not (kept.error or kept.reply or kept.usage):
+        kept.error = twin.error
+    if twin.prompt and not (kept.prompt and any(s.text or s.results for s in kept.prompt.news)):
+        kept.prompt = twin.prompt
+    if twin.reply and not (kept.reply and (kept.reply.text or kept.reply.requests)):
+        kept.reply = twin.reply if twin.reply.text or twin.reply.requests else kept.reply or twin.reply
+    if kept.usage and twin.usage:
+        kept.usage.input = max(kept.usage.input, twin.usage.input)  # one may leave the cache out
+        kept.usage.cached = kept.usage.cached or twin.usage.cached
+        kept.usage.cache_written = kept.usage.cache_written or twin.usage.cache_written
+    if twin.finish in ("length", "content_filter"):
+        kept.finish = twin.finish
+    for field in (
+        "id",
+        "model",
+        "requested_model",
+        "system",
+        "finish",
+        "definitions",
+        "usage",
+        "reported_cost",
+        "flagged",
+    ):
+        if not getattr(kept, field):
+            setattr(kept, field, getattr(twin, field))
+    if (
+        kept.kind == "tool"
+        and not isinstance(payloads.arguments(kept.input), dict)
+        and twin.input is not UNSET
+    ):
+        kept.input = twin.input
+    if kept.output is UNSET:
+        kept.output = twin.output
+    twin.kind, twin.duplicate, twin.usage, twin.input, twin.output = "other", True, None, UNSET, UNSET

@@ -1,0 +1,68 @@
+"""A span as the step that people and graders see."""
+
+from typing import Any
+
+from tracegrade.collector.assembly.dialogue import answered, asked
+from tracegrade.collector.assembly.tree import Node
+from tracegrade.collector.dialects.facts import Prompt
+from tracegrade.collector.dialects.values import parsed, plain
+from tracegrade.schemas.run import FinishReason, Step
+
+
+def step(node: Node, zero: int, cost: float | None) -> Step:
+    span, kind = node.span, node.kind
+    fields: dict[str, Any] = {
+        "span_id": span.span_id,
+        "parent_id": span.parent_id if node.parent else None,
+        "kind": kind,
+        "name": span.name,
+        "start_ms": max(span.start_ns - zero, 0) / 1e6,
+        "duration_ms": max(span.end_ns - span.start_ns, 0) / 1e6 if span.start_ns else 0,
+    }
+    if node.error:
+        fields["error"], fields["error_message"] = True, node.error
+    if node.usage:
+        fields["input_tokens"], fields["output_tokens"] = node.usage.input, node.usage.output
+        fields["cost_usd"] = cost
+    if kind == "other":
+        fields["input"], fields["output"] = _text(node.input), _text(node.output)
+    elif kind == "tool":
+        fields["name"], fields["input"], fields["output"] = node.name, node.input, node.output
+    elif kind == "model":
+        fields["input"], fields["output"] = _newest(node.prompt), _reply(node)
+        fields["model"], fields["finish_reason"] = node.model or node.requested_model, _finish(node)
+    elif kind == "agent":
+        said = answered(node)
+        fields["input"], fields["output"] = _newest(asked(node)), said.text if said else None
+    else:
+        fields["input"], fields["output"] = plain(parsed(node.input)), plain(parsed(node.output))
+    return Step(**fields)
+
+
+def _text(value: Any) -> str | None:
+    """Chains hand their whole state on as JSON at every step, which would multiply a run's size."""
+    return value if isinstance(value, str) and not value.startswith(('{"', "[{")) else None
+
+
+def _newest(prompt: Prompt | None) -> Any:
+    if not prompt or not prompt.news:
+        return None
+    said = prompt.news[-1]
+    return plain(said.results[-1].value) if said.results and not said.text else said.text
+
+
+def _reply(node: Node) -> Any:
+    """Its text or, when it only asked for tools, what it asked for."""
+    reply = node.reply
+    if not reply or reply.text or not reply.requests:
+        return reply.text if reply else None
+    return [
+        {"name": request.name, "arguments": plain(parsed(request.arguments))} for request in reply.requests
+    ]
+
+
+def _finish(node: Node) -> FinishReason | None:
+    reason = node.finish or (node.reply.finish if node.reply else None)
+    if reason in (None, "stop") and node.reply and node.reply.requests:
+        return "tool_calls"
+    return reason or ("error" if node.error else None)

@@ -1,0 +1,141 @@
+"""A run's tool calls. Handing over to another agent and giving the final answer are not among them."""
+
+from typing import Any
+
+from msgspec import UNSET
+
+from tracegrade.collector.assembly.calls import Call
+from tracegrade.collector.assembly.failures import failure
+from tracegrade.collector.assembly.tree import Node
+from tracegrade.collector.dialects import payloads
+from tracegrade.collector.dialects.values import mapping, plain
+from tracegrade.schemas.run import ToolCall, ToolDefinition
+from tracegrade.schemas.tools import Tools
+
+_HANDOFFS = ("transfer_to_agent", "handoff_to_agent")
+_HANDOFF_PREFIXES = ("transfer_to_", "transfer_back_to_")
+
+
+def without_delegation(calls: list[Call], nodes: list[Node]) -> list[Call]:
+    """Drops handoffs and agents used as tools, whose spans become agent steps."""
+    agents, hosts = set(), set()
+    for node in nodes:
+        if node.kind == "agent" and node.name:
+            agents.add(node.name)
+        if (
+            node.in_tool
+            and node.owner
+            and (node.kind == "agent" or (node.kind == "model" and node.definitions))
+        ):
+            hosts.add(node.owner)
+    kept = []
+    for call in calls:
+        if (call.node in hosts if call.node else call.name in agents) or _is_handoff(call, agents):
+            if call.node:
+                call.node.kind = "agent"
+        else:
+            kept.append(call)
+    return kept
+
+
+def _is_handoff(call: Call, agents: set[str]) -> bool:
+    """`transfer_to_savings` is a tool, unless an agent of that name takes over."""
+    if call.name in _HANDOFFS or (call.name == "handoff" and "to_agent" in mapping(call.arguments)):
+        return True
+    if not call.node and call.shown and mapping(call.shown.value).keys() == {"assistant"}:
+        return True
+    if not call.name.startswith(_HANDOFF_PREFIXES):
+        return False
+    target = call.name.partition("_to_")[2].lower()
+    return any(agent.lower().replace(" ", "_").replace("-", "_") == target for agent in agents)
+
+
+def offered(calls: list[Call], nodes: list[Node]) -> dict[str, ToolDefinition]:
+    """Every tool that any model was offered, or none if some caller's list is missing."""
+    found: dict[str, ToolDefinition] = {}
+    known: set[Node | None] = set()
+    previous = None
+    for node in nodes:
+        if not node.definitions:
+            continue
+        known.add(node if node.kind == "agent" else node.owner)
+        if node.definitions is previous:
+            continue
+        previous = node.definitions
+        for tool in node.definitions:
+            other = found.setdefault(tool.name, tool)
+            if other is not tool and other.parameters != tool.parameters:  # two agents, one name
+                found[tool.name] = ToolDefinition(name=tool.name, description=tool.description)
+    for call in calls if found else ():
+        if call.name not in found:
+            witness = call.asker or call.node
+            if witness is None or witness.owner not in known:
+                if call.asker or not (witness and witness.owner and witness.owner.kind == "tool"):
+                    return {}
+                found[call.name] = ToolDefinition(name=call.name)  # a helper that another tool calls
+    return found
+
+
+def tool_calls(
+    calls: list[Call],
+    definitions: dict[str, ToolDefinition],
+    last_model: Node | None,
+    zero: int,
+    tools: Tools | None,
+) -> list[ToolCall]:
+    """Also leaves each call's arguments, result and error on its span, for its step."""
+    traced = any(call.node for call in calls)
+    found = []
+    for call in calls:
+        node, shown = call.node, call.shown
+        undeclared = bool(definitions) and call.name not in definitions
+        if traced and not node and not shown and call.asker is last_model and not undeclared:
+            continue  # asked for as the run ended, and never run
+        raw = node.output if node else UNSET
+        if raw is UNSET and shown:
+            raw = shown.value
+        result, flagged = payloads.result(raw)
+        result = plain(result)
+        flagged = flagged or bool(shown and shown.flagged) or bool(node and node.flagged)
+        error = failure(call.name, result, flagged, tools)
+        arguments = _named(call.arguments, definitions.get(call.name))
+        if node:
+            if node.error:
+                error = _telling(node.error, error or (result if isinstance(result, str) else None))
+            node.input, node.output, node.error = arguments, result, error
+        span = (node or call.asker or last_model).span  # type: ignore[union-attr]
+        found.append(
+            ToolCall(
+                name=call.name,
+                arguments=arguments,
+                result=result,
+                error=error is not None,
+                error_message=error,
+                span_id=span.span_id,
+                start_ms=max((span.start_ns if node else span.end_ns) - zero, 0) / 1e6,
+                duration_ms=max(span.end_ns - span.start_ns, 0) / 1e6 if node and span.start_ns else 0,
+                batch=call.batch,
+                arguments_captured=call.arguments is not UNSET,
+                result_captured=raw is not UNSET,
+            )
+        )
+    return found
+
+
+def _telling(status: str, returned: str | None) -> str:
+    """A status such as TOOL_ERROR says less than the result does."""
+    return returned if returned and " " not in status and status.isascii() else status
+
+
+def _named(arguments: Any, definition: ToolDefinition | None) -> dict[str, Any]:
+    if isinstance(arguments, dict):
+        return arguments
+    if arguments in (UNSET, None, "", []):
+        return {}
+    if isinstance(arguments, str) and arguments.startswith("{"):  # the model wrote broken JSON
+        return {"input": arguments}
+    names = list(mapping(((definition and definition.parameters) or {}).get("properties")))
+    values = arguments if isinstance(arguments, list) else [arguments]
+    if len(values) <= len(names):
+        return dict(zip(names, values, strict=False))
+    return {"input": values[0] if len(values) == 1 else values}

@@ -1,0 +1,92 @@
+"""What one span says, whichever dialect it said it in."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec import UNSET, Struct
+
+from tracegrade.schemas.run import FinishReason, StepKind, ToolDefinition
+from tracegrade.schemas.span import Span
+
+
+class Request(Struct, gc=False):
+    """A model asks for a tool call."""
+
+    id: str | None
+    name: str
+    arguments: Any = UNSET
+
+
+class Result(Struct, gc=False):
+    """A tool's result, as a model was shown it."""
+
+    id: str | None
+    value: Any = UNSET
+    flagged: bool = False
+
+
+class Said(Struct, gc=False):
+    """One message."""
+
+    role: str
+    text: str | None = None
+    requests: list[Request] = []
+    results: list[Result] = []
+    withheld: bool = False
+    """Something was said that is not in `text`, so no text does not mean silence."""
+    finish: FinishReason | None = None
+
+
+class Prompt:
+    """A model's messages. Every call repeats the history, so only the end is read until more is wanted."""
+
+    __slots__ = ("_items", "_read", "news")
+
+    def __init__(self, items: Sequence[Any], read: Callable[[Any], Said]) -> None:
+        self._items, self._read = items, read
+        self.news: list[Said] = []
+        """What came after the model last spoke."""
+        for item in reversed(items):
+            said = read(item)
+            if said.role == "assistant":
+                break
+            self.news.append(said)
+        self.news.reverse()
+
+    def earlier(self) -> list[Said]:
+        return [self._read(item) for item in self._items[: len(self._items) - len(self.news)]]
+
+
+class Usage(Struct, gc=False):
+    """Cache reads and writes are part of `input`, and reasoning is part of `output`."""
+
+    input: int
+    output: int
+    cached: int = 0
+    cache_written: int = 0
+
+
+class Facts(Struct, eq=False):
+    span: Span
+    kind: StepKind = "other"
+    dialect: str = ""
+    name: str | None = None
+    """The tool's or the agent's."""
+    error: str | None = None
+    input: Any = UNSET
+    """A tool's arguments, or whatever an agent or chain was called with. JSON may still be text here."""
+    output: Any = UNSET
+    id: str | None = None
+    """Of the model's response, or of the tool call."""
+    flagged: bool = False
+    """The tool's result came marked as an error."""
+
+    model: str | None = None
+    requested_model: str | None = None
+    system: Any = None
+    prompt: Prompt | None = None
+    reply: Said | None = None
+    finish: FinishReason | None = None
+    definitions: Sequence[ToolDefinition] = ()
+    usage: Usage | None = None
+    reported_cost: float | None = None

@@ -1,0 +1,208 @@
+"""Messages in the shapes of the GenAI conventions, the model providers and the frameworks.
+
+Any dialect may carry any of them, so they are told apart by shape.
+"""
+
+from typing import Any
+
+from msgspec import UNSET
+
+from tracegrade.collector.dialects.facts import Prompt, Request, Result, Said
+from tracegrade.collector.dialects.values import (
+    WITHHELD,
+    content,
+    finish,
+    first,
+    label,
+    mapping,
+    parsed,
+    written,
+)
+
+_SPELLINGS = {
+    "user": "user human HumanMessage",
+    "assistant": "assistant ai model AIMessage AIMessageChunk tool-call function_call reasoning",
+    "system": "system developer",
+    "tool": "tool function tool-response function_call_output",
+}
+ROLES = {spelling: role for role, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+
+_TEXT = {"text", "input_text", "output_text", "refusal"}
+_REQUEST = {"tool_call", "tool-call", "tool_use", "function_call", "function"}
+_RESULT = {"tool_call_response", "tool-result", "tool_result", "function_call_output"}
+_THOUGHT = {"reasoning", "thinking", "redacted_thinking", "reasoningContent"}
+# Gemini and Bedrock name a part by its key.
+_KEYED = {
+    "function_call": "tool_call",
+    "functionCall": "tool_call",
+    "toolUse": "tool_call",
+    "function": "tool_call",
+    "function_response": "tool_result",
+    "functionResponse": "tool_result",
+    "toolResult": "tool_result",
+    "reasoningContent": "reasoning",
+}
+
+
+def prompt(value: Any) -> Prompt | None:
+    """From a list of messages, a request body that holds one, or bare text."""
+    value = parsed(value)
+    if isinstance(value, dict) and "role" not in value:
+        value = first(value, "messages", "contents", "input", "prompt")
+    items = _items(value)
+    return Prompt(items, message) if items else None
+
+
+def reply(value: Any) -> Said | None:
+    """From a list of messages, a response body that holds one, or bare text."""
+    found = parsed(value)
+    if isinstance(found, dict) and not is_message(found):
+        listed = first(found, "choices", "candidates", "generations", "output")
+        if isinstance(listed, list):
+            found = listed
+        elif found.keys().isdisjoint(("content", "tool_calls", "message")):  # a structured answer
+            return Said("assistant", written(value))
+    if found == []:
+        return Said("assistant")
+    return merged([message(item, "assistant") for item in _items(found)])
+
+
+def merged(pieces: list[Said]) -> Said | None:
+    """One reply, where an API makes a message of each text and each tool call."""
+    for piece in pieces[1:]:
+        whole = pieces[0]
+        whole.text = piece.text or whole.text
+        whole.requests += piece.requests
+        whole.results += piece.results
+        whole.withheld |= piece.withheld
+        whole.finish = piece.finish or whole.finish
+    return pieces[0] if pieces else None
+
+
+def _items(value: Any) -> list[Any]:
+    if isinstance(value, list):
+        batched = len(value) == 1 and isinstance(value[0], list) and not _is_pair(value[0])
+        return value[0] if batched else value
+    if isinstance(value, str) and value.startswith(('[{"', '{"')):  # JSON cut short by a length limit
+        return []
+    return [value] if isinstance(value, (str, dict)) and value not in WITHHELD else []
+
+
+def _is_pair(item: Any) -> bool:
+    return isinstance(item, list) and len(item) == 2 and label(item[0]) in ROLES
+
+
+def is_message(item: Any) -> bool:
+    if not isinstance(item, dict):
+        return _is_pair(item)
+    return "role" in item or "lc" in item or label(item.get("type")) in ROLES
+
+
+def message(item: Any, role: str = "user") -> Said:
+    if not isinstance(item, dict):
+        item = {"role": item[0], "content": item[1]} if _is_pair(item) else {"content": item}
+    reason = item.get("finish_reason")
+    if "role" not in item:  # LangChain's two envelopes, and a choice
+        for key in ("message", "kwargs", "data"):
+            if isinstance(item.get(key), dict):
+                item = item[key]
+    named = item.get("role") or item.get("type")
+    said = Said(ROLES.get(named.lower(), ROLES.get(named, role)) if isinstance(named, str) else role)
+    if reason:
+        said.finish = finish(reason)
+    body = item["parts"] if "parts" in item else first(item, "content", "blocks", "refusal", "text")
+    if named in ("function_call", "function_call_output", "reasoning"):
+        body = [item]
+    if "tool_call_id" not in item or said.role != "tool":
+        _read(said, body)
+    if said.role == "tool" and not said.results and not said.requests:
+        call_id = label(item.get("tool_call_id") or item.get("id"))
+        said.text, said.results = None, [Result(call_id, shown(body), item.get("status") == "error")]
+    if isinstance(calls := item.get("tool_calls"), list) and not said.requests:
+        said.requests = [_request(call) for call in calls if isinstance(call, dict)]
+    return said
+
+
+def blocks(value: Any) -> Any:
+    """Content that may be JSON for a list of parts, or text that only looks like it."""
+    if isinstance(value, str) and value.startswith("[") and isinstance(found := parsed(value), list):
+        part = found[0] if found else {"text": ""}
+        if isinstance(part, dict) and (
+            "text" in part or _kind(part)[0] in _TEXT | _REQUEST | _RESULT | _THOUGHT
+        ):
+            return found
+    return value
+
+
+def _read(said: Said, body: Any) -> None:
+    if isinstance(body, dict):
+        body = body.get("parts", [body])
+    texts = []
+    for part in body if isinstance(body, list) else () if body is UNSET else (body,):
+        kind, part = _kind(part) if isinstance(part, dict) else ("text", {"text": part})
+        if kind in _TEXT:
+            text = part["content"] if "content" in part else part.get("text", part.get("refusal"))
+            if isinstance(text, str) and text not in WITHHELD:
+                texts.append(text)
+            else:
+                said.withheld = True
+        elif kind in _REQUEST:
+            if not part.get("builtin"):  # the provider runs those itself
+                said.requests.append(_request(part))
+        elif kind in _RESULT:
+            said.results.append(_result(part))
+            if said.role == "assistant":  # a whole run in one message: the answer follows the last result
+                texts.clear()
+        elif kind not in _THOUGHT:
+            said.withheld = True
+    if texts:
+        said.text = ("" if said.role == "assistant" else "\n").join(texts)
+
+
+def _kind(part: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    kind = part.get("type") or part.get("block_type")
+    if isinstance(kind, str):
+        return kind, part
+    if part.get("text") is not None:
+        return "reasoning" if part.get("thought") else "text", part
+    for key, value in part.items():
+        if key in _KEYED and isinstance(value, dict):
+            return _KEYED[key], part if key == "function" else value
+    return "", part
+
+
+def _request(part: dict[str, Any]) -> Request:
+    get = part.get
+    call = mapping(part["function"]) if "function" in part else part
+    return Request(
+        label(get("call_id") or get("id") or get("toolCallId") or get("toolUseId") or get("tool_call_id")),
+        label(call.get("name") or get("toolName") or get("tool_name")) or "",
+        content(first(call, "arguments", "args", "input", "tool_kwargs")),
+    )
+
+
+def _result(part: dict[str, Any]) -> Result:
+    get = part.get
+    call_id = get("call_id") or get("id") or get("toolCallId") or get("toolUseId") or get("tool_use_id")
+    value = first(part, "response", "result", "output", "content")
+    flagged = bool(get("is_error") or get("isError")) or get("status") == "error"
+    if "toolCallId" in part and isinstance(value, dict) and value.keys() == {"type", "value"}:
+        flagged, value = value["type"] in ("error-text", "error-json"), value["value"]
+    return Result(label(call_id), shown(value), flagged)
+
+
+def shown(value: Any) -> Any:
+    """A result without the content blocks that it was put in for the model."""
+    if not isinstance(value, list) or not value:
+        return content(value)
+    if len(value) == 1 and isinstance(value[0], dict) and value[0].keys() == {"json"}:
+        return value[0]["json"]
+    texts = [_block_text(block) for block in value]
+    return value if None in texts else "\n".join(filter(None, texts))
+
+
+def _block_text(block: Any) -> str | None:
+    if isinstance(block, dict) and (len(block) == 1 or block.get("type") == "text"):
+        text = block.get("text", block.get("content"))
+        return text if isinstance(text, str) else None
+    return None

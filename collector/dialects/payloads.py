@@ -1,0 +1,110 @@
+"""What functions were called with and returned, without the wrappers that frameworks put around it."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from tracegrade.collector.dialects import messages
+from tracegrade.collector.dialects.facts import Prompt, Said
+from tracegrade.collector.dialects.values import WITHHELD, content, label, parsed, written
+
+_QUESTION = (
+    *("input", "question", "query", "task", "prompt", "user_msg", "user_input", "user_message", "message"),
+    *("new_message", "query_str", "messages", "inputs", "args", "kwargs"),
+)
+_ANSWER = (
+    *("structured_response", "final_answer", "final_output", "answer", "output", "response", "result"),
+    *("generation", "messages", "outputs", "raw", "content", "text"),
+)
+_WRAPPERS = 5
+_CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
+_REPR = re.compile(r"[A-Za-z_]\w{0,60}\((\w{1,60}=|\)$)|<[\w.]{1,120} object|content=['\"]")
+
+
+def arguments(value: Any) -> Any:
+    """A Python call's `args` and `kwargs` as one object; a list where names are missing."""
+    value = parsed(content(value))
+    if not isinstance(value, dict) or not value:
+        return value
+    if "input_str" in value and "kwargs" in value:  # a LangChain callback
+        return value.get("inputs") or parsed(value["input_str"])
+    if value.keys() <= _CALL_KEYS and isinstance(named := value.get("kwargs"), dict):
+        positional = value.get("args")
+        if not positional or not isinstance(positional, list):
+            return named
+        if len(positional) == 1 and isinstance(positional[0], dict) and not named:
+            return positional[0]
+        return [*positional, *named.values()]
+    return value
+
+
+def result(value: Any) -> tuple[Any, bool]:
+    """What a tool returned, and whether its wrapper marks it as an error."""
+    value, flagged = parsed(value), False
+    if isinstance(value, dict):
+        if "raw_output" in value and "tool_name" in value:  # LlamaIndex
+            value, flagged = value["raw_output"], value.get("is_error") is True
+        else:
+            inner = value.get("kwargs") if "lc" in value else value.get("data", value)
+            if isinstance(inner, dict) and "tool_call_id" in inner and "content" in inner:  # LangChain
+                value, flagged = messages.shown(inner["content"]), inner.get("status") == "error"
+    return (_scalar(parsed(value)) if isinstance(value, str) else value), flagged
+
+
+def _scalar(value: Any) -> Any:
+    """`42` and `null` are what they spell; `007` and `1.10` would not be written back the same."""
+    if isinstance(value, str) and len(value) < 16:
+        try:
+            found = msgspec.json.decode(value)
+        except ValueError:
+            return value
+        return found if written(found) == value else value
+    return value
+
+
+def question(value: Any) -> Prompt | None:
+    """The user's messages among an agent's or a chain's arguments."""
+    value = parsed(value)
+    for _ in range(_WRAPPERS):
+        if isinstance(value, list) and value and not messages.is_message(value[-1]):
+            value = next((item for item in value if _is_prose(item) or isinstance(item, (dict, list))), None)
+        elif isinstance(value, dict) and not messages.is_message(value):
+            value = next((value[key] for key in _QUESTION if value.get(key)), None)
+        else:
+            break
+    if isinstance(value, str):
+        return Prompt([value], messages.message) if value and _is_prose(value) else None
+    items = value if isinstance(value, list) else [value]
+    return Prompt(items, messages.message) if items and messages.is_message(items[-1]) else None
+
+
+def answer(value: Any) -> Said | None:
+    """The reply within what an agent or a chain returned, which may be a graph's whole state."""
+    value = parsed(value)
+    for _ in range(_WRAPPERS):
+        if isinstance(value, list) and value and messages.is_message(value[-1]):
+            value = value[-1]
+        if messages.is_message(value):
+            said = messages.message(value, "assistant")
+            return said if said.role == "assistant" else None
+        if not isinstance(value, dict):
+            break
+        key = next((key for key in _ANSWER if value.get(key)), None)
+        if key == "structured_response":
+            return Said("assistant", written(value[key]))
+        value = value[key] if key else None
+    return Said("assistant", label(value) or "") if _is_prose(value) else None
+
+
+def returned(value: Any) -> Said | None:
+    """An agent's return value, all of which is its answer."""
+    return None if content(value) is UNSET else Said("assistant", written(value))
+
+
+def _is_prose(value: Any) -> bool:
+    """Not an object's repr, nor JSON that was cut short."""
+    if not isinstance(value, str) or value in WITHHELD:
+        return False
+    return not value.startswith(('{"', '[{"')) and not _REPR.match(value)

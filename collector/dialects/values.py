@@ -1,0 +1,169 @@
+"""Attribute values, which may hold anything. Nothing here raises."""
+
+import ast
+import json
+import math
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec import UNSET
+
+from tracegrade.collector.dialects.facts import Usage
+from tracegrade.schemas.run import FinishReason
+from tracegrade.schemas.span import Attributes
+
+# What instrumentations write in place of content.
+WITHHELD = ("__REDACTED__", "<elided>", "<not specified>", "<not serializable>")
+
+_MAX_DEPTH = 48
+_MAX_TOKENS = 10**9
+_MAX_LITERAL = 20_000
+_FINISH: dict[FinishReason, str] = {
+    "stop": "stop end_turn stop_sequence completed complete",
+    "tool_calls": "tool_calls tool_call tool-calls tool_use function_call",
+    "length": "length max_tokens max_output_tokens incomplete model_length model_context_window_exceeded",
+    "content_filter": "content_filter content-filter content_filtered refusal safety guardrail_intervened",
+    "error": "error failed",
+}
+_REASONS = {spelling: reason for reason, spellings in _FINISH.items() for spelling in spellings.split()}
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+
+
+def parsed(value: Any) -> Any:
+    """The object, array or string that a text spells; anything else as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
+        try:
+            return _decode(value)
+        except (ValueError, RecursionError):
+            return _nearly_json(value)
+    return value
+
+
+def _nearly_json(value: str) -> Any:
+    """Python's `str()` of a result, NaN, or half an emoji that JavaScript cut."""
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        if value.startswith(("{'", "[{'", "['")) and len(value) < _MAX_LITERAL:
+            return _decode(_encode(ast.literal_eval(value)))
+        loose = json.loads(value, parse_constant=lambda _: None)
+        return _decode(json.dumps(loose, ensure_ascii=False).encode(errors="replace"))
+    return value
+
+
+def plain(value: Any) -> Any:
+    """Fit to put in a run: strict JSON, shallow enough for any serializer or recursive grader."""
+    if value is UNSET or value is None:
+        return None
+    if isinstance(value, str):
+        return value
+    try:
+        encoded = _encode(value)
+    except RecursionError:
+        return "[nested too deeply]"
+    if encoded.count(b"[") + encoded.count(b"{") > _MAX_DEPTH and _too_deep(value):
+        return encoded.decode()
+    return _decode(encoded) if b"null" in encoded else value  # NaN is written as null
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(_MAX_DEPTH):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, (dict, list))
+        ]
+        if not level:
+            return False
+    return True
+
+
+def written(value: Any) -> str:
+    """Text as it is, anything else as JSON."""
+    value = plain(value)
+    return value if isinstance(value, str) else _encode(value).decode()
+
+
+def first(source: dict[str, Any], *keys: str) -> Any:
+    for key in keys:
+        if (value := source.get(key)) is not None:
+            return value
+    return UNSET
+
+
+def content(value: Any) -> Any:
+    return UNSET if value is None or value in WITHHELD else value
+
+
+def label(value: Any) -> str | None:
+    """A name or an id."""
+    if isinstance(value, str):
+        return value or None
+    return str(value) if type(value) is int else None
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    value = parsed(value)
+    return value if isinstance(value, dict) else {}
+
+
+def number(value: Any) -> float | None:
+    try:
+        return found if value is not None and math.isfinite(found := float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def count(value: Any) -> int | None:
+    if type(value) is not int:
+        if value is None or (found := number(value)) is None:
+            return None
+        value = int(found)
+    return value if 0 <= value <= _MAX_TOKENS else None
+
+
+def usage(given: Any, made: Any, cached: Any = None, cache_written: Any = None) -> Usage | None:
+    given, made = count(given), count(made)
+    if not given and not made:  # streams without usage are reported as zeros
+        return None
+    found = Usage(given or 0, made or 0, count(cached) or 0, count(cache_written) or 0)
+    if found.cached + found.cache_written > found.input:  # Anthropic's own count leaves the cache out
+        found.input += found.cached + found.cache_written
+    return found
+
+
+def finish(value: Any) -> FinishReason | None:
+    value = parsed(value)
+    if isinstance(value, list) and value:
+        value = value[0]
+    return _REASONS.get(value.lower()) if isinstance(value, str) else None
+
+
+def indexed(attributes: Attributes) -> dict[str, dict[int, Attributes]]:
+    """Lists that were flattened: `a.0.b` becomes `{"a": {0: {"b": ...}}}`. Span limits leave gaps."""
+    lists: dict[str, dict[int, Attributes]] = {}
+    for key, value in attributes.items():
+        if place := _place(key):
+            name, index, rest = place
+            try:
+                lists[name][index][rest] = value
+            except KeyError:
+                lists.setdefault(name, {})[index] = {rest: value}
+    return lists
+
+
+def ordered(items: dict[int, Attributes] | None) -> list[Attributes]:
+    return [items[index] for index in sorted(items)] if items else []
+
+
+@lru_cache(maxsize=16_384)
+def _place(key: str) -> tuple[str, int, str] | None:
+    words = key.split(".")
+    for at, word in enumerate(words):
+        if word.isdecimal() and len(word) < 7:
+            return ".".join(words[:at]), int(word), ".".join(words[at + 1 :])
+    return None
