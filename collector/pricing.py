@@ -8,7 +8,7 @@ from typing import Any
 
 from tracegrade.schemas.tools import Price
 
-# From how many input tokens on; then dollars for a million input, output, cache-read and cache-written tokens.
+# Past how many input tokens; then dollars a million for input, output, cache reads and cache writes.
 _Tier = tuple[int, float, float, float, float]
 
 _DATE = re.compile(r"[-@](\d{4}-\d\d-\d\d|\d{8})$")

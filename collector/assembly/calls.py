@@ -15,10 +15,12 @@ _canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class Call(Struct, eq=False):
-    """One tool call, from up to three witnesses."""
+    """One tool call: who asked for it, the span that ran it, and the result that was shown."""
 
     name: str
     arguments: Any
+    witness: Node
+    """Its own span if it has one, else that of the model that asked for it."""
     asker: Node | None = None
     batch: int | None = None
     node: Node | None = None
@@ -26,7 +28,7 @@ class Call(Struct, eq=False):
 
 
 def pair(activity: list[Node]) -> list[Call]:
-    """From model and tool spans in start order. Ids are reused and often missing, so the newest request wins."""
+    """From model and tool spans in start order. Ids are reused or missing, so the newest request wins."""
     calls: list[Call] = []
     by_id: dict[str, Call] = {}
     unrun: defaultdict[Any, list[Call]] = defaultdict(list)
@@ -39,10 +41,10 @@ def pair(activity: list[Node]) -> list[Call]:
             if not call or call.node or call.name != name:
                 call = _take(unrun, _key(name, arguments)) or _take(unrun, name)
             if call is None:
-                calls.append(call := Call(name, arguments))
+                calls.append(call := Call(name, arguments, node))
             elif isinstance(arguments, dict) or call.arguments is UNSET:
                 call.arguments = arguments
-            call.node = node
+            call.node = call.witness = node
             continue
         if node.prompt and latest:
             answered = _deliver(node.prompt.news, by_id, latest)
@@ -52,9 +54,7 @@ def pair(activity: list[Node]) -> list[Call]:
             latest = []
             for request in node.reply.requests:
                 if request.name:
-                    latest.append(
-                        call := Call(request.name, _plain(parsed(request.arguments)), node, batches)
-                    )
+                    latest.append(call := Call(request.name, _plain(request.arguments), node, node, batches))
                     if request.id:
                         by_id[request.id] = call
             for call in reversed(latest):
@@ -96,6 +96,5 @@ def _deliver(messages: list[Said], by_id: dict[str, Call], latest: list[Call]) -
 
 
 def _start(call: Call) -> int:
-    if call.node:
-        return call.node.span.start_ns
-    return max(call.asker.span.start_ns, call.asker.span.end_ns) if call.asker else 0
+    span = call.witness.span
+    return span.start_ns if call.node else max(span.start_ns, span.end_ns)

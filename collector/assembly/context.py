@@ -5,7 +5,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from tracegrade.collector.assembly.tree import Node
+from tracegrade.collector.assembly.outline import Outline
 from tracegrade.collector.dialects.values import label, mapping, number
 from tracegrade.schemas.run import Score
 from tracegrade.schemas.span import Attributes, Event, Log, Trace
@@ -13,6 +13,7 @@ from tracegrade.schemas.span import Attributes, Event, Log, Trace
 _OWN = ("ai.telemetry.metadata", "ai.settings.context", "traceloop.association.properties")
 _KEYS = {
     "service": ("service.name",),
+    "agent": ("gen_ai.agent.name", "agent.name"),
     "session_id": (
         *("session.id", "langfuse.session.id", "gen_ai.conversation.id", "gcp.vertex.agent.session_id"),
         *(f"{prefix}.{key}" for prefix in _OWN for key in ("sessionId", "session_id", "thread_id")),
@@ -43,29 +44,32 @@ _CONTENT = (
 )
 
 
-def identity(opening: list[Node], found: Attributes) -> dict[str, Any]:
-    """Run fields from `attributes`, or else from the spans that lead to the first call."""
+def identity(spans: Outline, found: Attributes) -> dict[str, Any]:
+    """Run fields from its attributes, or else from the spans that lead to the first call."""
     present = {key: found[key] for key in _FIELDS.keys() & found.keys()}
-    for node in opening:
+    for node in spans.opening:
         for key in _FIELDS.keys() & node.span.attributes.keys():
             present.setdefault(key, node.span.attributes[key])
     fields: dict[str, Any] = {}
     for key in sorted(present, key=_RANKS.__getitem__):
         if value := label(present[key]):
             fields.setdefault(_FIELDS[key], value)
+    if "agent" not in fields:  # no name was given, so one taken from a span's will do
+        fields["agent"] = next((n.name for n in spans.opening if n.kind == "agent" and n.name), None)
+    answering = (spans.closing[-1], *reversed(spans.models))
+    fields["model"] = next(filter(None, (node.model or node.requested_model for node in answering)), None)
     return fields
 
 
-def attributes(top: list[Node], nodes: list[Node]) -> Attributes:
-    """`top` is the root and the top agent. The outer span wins, and the agent's resource."""
-    merged: Attributes = {}
-    for node in top:
-        merged |= node.span.resource
-    for node in reversed(top):
-        merged |= node.span.attributes
+def attributes(spans: Outline) -> Attributes:
+    """Of the root and the top agent. The root's own win, and the agent's resource."""
+    root = spans.opening[0].span
+    agent = next((node.span for node in spans.opening if node.kind == "agent"), None)
+    merged = root.resource | (agent or spans.opening[-1].span).resource
+    merged |= agent.attributes | root.attributes if agent and agent is not root else root.attributes
     for key in _ANYWHERE:
         if key not in merged:
-            for node in nodes:
+            for node in spans.nodes:
                 if key in node.span.attributes and not node.in_tool:
                     merged[key] = node.span.attributes[key]
                     break
@@ -82,9 +86,9 @@ def _is_content(key: str) -> bool:
     return key.startswith(_CONTENT)
 
 
-def scores(trace: Trace, nodes: list[Node]) -> dict[str, Score]:
+def scores(trace: Trace) -> dict[str, Score]:
     """The newest of each name; at equal times, the last to arrive."""
-    events: list[Event | Log] = [event for node in nodes for event in node.span.events]
+    events: list[Event | Log] = [event for span in trace.spans for event in span.events]
     results = [event for event in events + trace.logs if event.name == "gen_ai.evaluation.result"]
     found = {}
     for event in sorted(results, key=attrgetter("time_ns")):

@@ -1,10 +1,11 @@
 """What the user and the agent said, among all that models were told and wrote."""
 
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from msgspec import UNSET, Struct
 
 from tracegrade.collector.assembly.calls import Call
+from tracegrade.collector.assembly.outline import Outline
 from tracegrade.collector.assembly.tree import Node
 from tracegrade.collector.dialects import messages, payloads
 from tracegrade.collector.dialects.facts import Prompt, Said
@@ -23,22 +24,18 @@ class Dialogue(Struct):
     """The agent or chain that reported the output as its own."""
 
 
-def main_line(activity: list[Node]) -> list[Node]:
-    """The calls of the agent that faces the user: not those within a tool, nor side calls beside the agent."""
-    outer = [node for node in activity if not node.in_tool]
-    inside = [node for node in outer if node.in_agent]
-    return inside if any(node.kind == "model" for node in inside) else outer
+def read(spans: Outline, calls: list[Call]) -> Dialogue:
+    """The outermost span knows best: a model is given templates, and its reply may be edited.
 
-
-def read(main: list[Node], opening: list[Node], closing: list[Node], calls: list[Call]) -> Dialogue:
-    """`opening` and `closing` lead from the root to the first and last call. The outermost span knows best."""
+    Takes out of `calls` those that only deliver the answer.
+    """
     dialogue = Dialogue()
-    models = [node for node in main if node.kind == "model"]
-    _question(dialogue, opening, models[0] if models else None)
-    _answer(dialogue, closing, main, models, calls)
+    models = [node for node in spans.main if node.kind == "model"]
+    _question(dialogue, spans, models[0] if models else None)
+    _answer(dialogue, spans, models, calls)
     if dialogue.input:
         dialogue.conversation.append(Message(role="user", content=dialogue.input))
-    dialogue.conversation += _later_turns(main)
+    dialogue.conversation += _later_turns(spans.main)
     if dialogue.output:
         dialogue.conversation.append(Message(role="assistant", content=dialogue.output))
     return dialogue
@@ -56,69 +53,92 @@ def answered(node: Node) -> Said | None:
     return node.reply
 
 
-def _question(dialogue: Dialogue, opening: list[Node], model: Node | None) -> None:
-    outer = next((node for node in opening if node.kind != "model" and asked(node)), None)
+def _question(dialogue: Dialogue, spans: Outline, model: Node | None) -> None:
+    elsewhere = () if model and model.prompt else (node for node in spans.timeline if not node.in_tool)
+    candidates = (node for node in chain(spans.opening, elsewhere) if node.kind in ("agent", "other"))
+    outer = next(filter(asked, candidates), None)
     for node in (outer, model):
         if not node or not node.prompt:
             continue
         said = node.prompt.earlier() + node.prompt.news
-        spoken = [s for s in said if s.text and s.role in ("user", "assistant")]
-        turns = [at for at, s in enumerate(spoken) if s.role == "user"]
-        if turns:
-            dialogue.input = dialogue.input or spoken[turns[-1]].text
-            history = [Message(role=s.role, content=s.text) for s in spoken[: turns[-1]]]  # type: ignore[arg-type]
-            dialogue.history = history or dialogue.history
+        spoken = [(s.role, s.text) for s in said if s.text and s.role in ("user", "assistant")]
+        while spoken and spoken[-1][0] != "user":
+            spoken.pop()
+        if spoken:
+            words = spoken.pop()[1]
+            if not dialogue.input or (outer and _is_other_argument(words, dialogue.input, outer)):
+                dialogue.input = words
+            dialogue.history = [Message(role=role, content=text) for role, text in spoken] or dialogue.history
         system = "\n".join(s.text for s in said if s.role == "system" and s.text)
         dialogue.system_prompt = system or dialogue.system_prompt
-    for node in reversed([*opening, model] if model else opening):
+    for node in reversed(spans.opening):
         if node.system and not dialogue.system_prompt:
             dialogue.system_prompt = messages.message({"content": messages.blocks(node.system)}).text
+    if dialogue.input is None:
+        dialogue.input = _structured([node.input for node in spans.opening if node.kind == "agent"])
 
 
-def _answer(
-    dialogue: Dialogue, closing: list[Node], main: list[Node], models: list[Node], calls: list[Call]
-) -> None:
-    last = models[-1] if models else None
-    reply = last.reply if last and not last.error else None
+def _is_other_argument(words: str, guess: str, outer: Node) -> bool:
+    """Of `run(user_id, question)`, the user's words are the argument that the model was given."""
+    if words == guess or outer.input is UNSET or guess in words:
+        return False
+    return written([words])[1:-1] in written(parsed(outer.input))
+
+
+def _structured(values: list[object]) -> str | None:
+    """An agent that takes or returns data and no words."""
+    return next((written(v) for v in map(parsed, values) if isinstance(v, (dict, list)) and v), None)
+
+
+def _answer(dialogue: Dialogue, spans: Outline, models: list[Node], calls: list[Call]) -> None:
     captured = dialogue.input is not None
-    for node in closing:
+    for node in spans.closing:
         said = answered(node) if node.kind != "model" else None
-        silent = said and node.kind == "agent" and _is_silence(said, captured)
-        if said and (said.text or silent):
+        if said and (
+            said.text or (node.kind == "agent" and not said.requests and _is_silent(said, captured))
+        ):
             dialogue.output, dialogue.answered_by = said.text or "", node
             break
 
+    last = models[-1] if models else None
+    reply = last.reply if last and not last.error else None
     final = _take_final_answer(calls, last, dialogue.output)
-    if dialogue.output is None and final and final.arguments is not UNSET:
-        dialogue.output = written(mapping(final.arguments).get("answer", final.arguments))
-    elif reply and dialogue.output is None:
-        if reply.text:
-            dialogue.output = _after_reasoning(reply.text)
-        elif not reply.withheld and (captured or reply.text == ""):
-            dialogue.output = ""
-    elif reply and reply.text and reply.text.strip() == (dialogue.output or "").strip():
-        dialogue.output = reply.text  # without the newline that a framework adds
+    if dialogue.output is not None:
+        if reply and reply.text and reply.text.strip() == dialogue.output.strip():
+            dialogue.output = reply.text  # without the newline that a framework adds
+    elif final:
+        if final.arguments is not UNSET:
+            dialogue.output = written(mapping(final.arguments).get("answer", final.arguments))
+    elif reply:
+        dialogue.output = (
+            _after_thought(reply.text) if reply.text else "" if _is_silent(reply, captured) else None
+        )
+    elif not models:
+        dialogue.output = _structured([node.output for node in spans.closing if node.kind == "agent"])
 
-    acted = bool(main) and (
-        main[-1].kind != "model" or bool(reply and reply.requests) or main[-1].finish == "tool_calls"
-    )
-    if acted and not final:
+    end = spans.main[-1] if spans.main else None
+    if (
+        end
+        and not final
+        and (end.kind != "model" or end.finish == "tool_calls" or (reply and reply.requests))
+    ):
         said_before = (node.reply.text for node in models if node.reply)
         dialogue.ended_on_tool_call = not dialogue.output or dialogue.output in said_before
 
 
-def _is_silence(said: Said, captured: bool) -> bool:
-    return not said.withheld and not said.requests and (said.text == "" or captured)
+def _is_silent(said: Said, captured: bool) -> bool:
+    """A message without text is silence only where content is known to be captured."""
+    return not said.withheld and (said.text == "" or captured)
 
 
 def _take_final_answer(calls: list[Call], last: Node | None, output: str | None) -> Call | None:
-    """Removes the calls that only deliver an answer: so named, or with the agent's output as arguments."""
+    """A call delivers the answer if it is so named, or if its arguments are the agent's output."""
     structured = parsed(output) if output and output.startswith("{") else None
     final = None
     kept = []
     for call in calls:
-        ending = call.asker is last or (call.asker is None and call is calls[-1])
-        named = call.name == "final_answer" or call.name.startswith("final_result")
+        ending = call.asker is last if call.asker else call is calls[-1]
+        named = call.name in ("final_answer", "final_result") or call.name.startswith("final_result_")
         if named or (ending and structured and call.arguments == structured):
             final = call if ending else final
             if call.node:
@@ -129,7 +149,7 @@ def _take_final_answer(calls: list[Call], last: Node | None, output: str | None)
     return final
 
 
-def _after_reasoning(text: str) -> str:
+def _after_thought(text: str) -> str:
     """A ReAct agent shows the user only what follows its thought."""
     if text.startswith("Thought:"):
         for marker in ("\nFinal Answer:", "\nAnswer:"):
@@ -151,12 +171,9 @@ def _later_turns(main: list[Node]) -> list[Message]:
         # The next step of a chain also gets a user message, but not the answer before it.
         if earlier := prompt.earlier():
             goes_on = (earlier[-1].text or "").strip() == reply.text.strip()
-        else:  # only what is new was recorded
-            goes_on = (
-                len(prompt.news) == 1
-                and node.parent is before.parent
-                and node.parent is node.owner is not None
-            )
+        else:  # one agent's calls, of which only what is new was recorded
+            same_agent = node.owner is not None and node.parent is before.parent is node.owner
+            goes_on = same_agent and len(prompt.news) == 1
         if goes_on:
             turns += [Message(role="assistant", content=reply.text), Message(role="user", content=words.text)]
     return turns

@@ -1,7 +1,6 @@
-"""A call that two instrumentations recorded counts once. One span keeps it; the other becomes a plain step."""
+"""A call that two instrumentations recorded counts once. The other span becomes a plain step."""
 
 from collections import defaultdict
-from collections.abc import Callable
 
 from msgspec import UNSET
 
@@ -10,6 +9,7 @@ from tracegrade.collector.dialects import payloads
 
 # How many earlier calls a span is compared with, which keeps a trace of any size linear.
 _WINDOW = 64
+_FILLED = ("id", "model", "requested_model", "system", "finish", "definitions", "usage", "reported_cost")
 
 
 def merge_nested(nodes: list[Node]) -> None:
@@ -27,32 +27,30 @@ def merge_nested(nodes: list[Node]) -> None:
                 inner[around].append(node)
     stands_for: dict[Node, list[Node]] = {}
     for outer in reversed([node for node in nodes if node in inner] if inner else []):
-        within = [call for node in inner[outer] for call in stands_for.pop(node, [node])][-_WINDOW:]
+        within = [call for node in inner[outer] for call in stands_for.pop(node, [node])][-2:]
         if len(within) == 1:
             _absorb(outer, within[0])
         else:  # retries, or a loop: the inner spans are the calls, and the outer one's usage is their total
             total = outer.usage
             outer.usage = None
             _absorb(within[-1], outer)
-            outer.usage, outer.duplicate = total, False
+            outer.usage = total
             stands_for[outer] = within
 
 
 def merge_siblings(calls: list[Node]) -> list[Node]:
-    """Spans side by side, from instrumentations unaware of each other. Takes model or tool spans in start order."""
+    """From instrumentations unaware of each other. Takes model spans, or tool spans, in start order."""
     ids = [call.id for call in calls if call.id]
     if len({_source(call) for call in calls}) < 2 and len(ids) == len(set(ids)):
         return calls
-    likeness: Callable[[Node, Node], int] = _model_likeness if calls[0].kind == "model" else _tool_likeness
+    likeness = _model_likeness if calls[0].kind == "model" else _tool_likeness
     kept: list[Node] = []
     sources: dict[Node, set[tuple[str, str]]] = {}
     for call in calls:
         twin, best, source = None, 0, _source(call)
         for other in kept[-_WINDOW:]:
             if source in sources[other]:
-                # Ids do repeat, so from one source it takes the same id at the same moment.
-                score = int(call.id is not None and call.id == other.id and _overlap(other, call))
-                score = score and call.usage == other.usage and call.input == other.input
+                score = int(_is_copy(other, call))
             elif _overlap(other, call) or (other is kept[-1] and call.kind == "model"):
                 score = likeness(other, call)
             else:
@@ -76,6 +74,13 @@ def _overlap(earlier: Node, later: Node) -> bool:
     return later.span.start_ns < earlier.span.end_ns
 
 
+def _is_copy(a: Node, b: Node) -> bool:
+    """From one instrumentation, attached twice. Ids do repeat, so everything else must agree too."""
+    if a.id is None or a.id != b.id or not _overlap(a, b):
+        return False
+    return (a.usage, a.input, a.prompt and a.prompt.news) == (b.usage, b.input, b.prompt and b.prompt.news)
+
+
 def _model_likeness(a: Node, b: Node) -> int:
     """Zero when they differ. Apart in time, as when a span ends before its stream, it takes a match."""
     if a.id and a.id == b.id:
@@ -92,18 +97,16 @@ def _model_likeness(a: Node, b: Node) -> int:
 
 
 def _gist(node: Node) -> list[str] | str | None:
-    reply = node.reply
-    return (
-        None if reply is None else [request.name for request in reply.requests] or (reply.text or "").strip()
-    )
+    if node.reply is None:
+        return None
+    return [request.name for request in node.reply.requests] or (node.reply.text or "").strip()
 
 
 def _tool_likeness(a: Node, b: Node) -> int:
     if not _same_tool(a, b):
         return 0
-    return (
-        1 + (a.id is not None and a.id == b.id) + (payloads.arguments(a.input) == payloads.arguments(b.input))
-    )
+    same_arguments: bool = payloads.arguments(a.input) == payloads.arguments(b.input)
+    return 1 + same_arguments + 2 * (a.id is not None and a.id == b.id)
 
 
 def _same_tool(a: Node, b: Node) -> bool:
@@ -131,17 +134,7 @@ def _absorb(kept: Node, twin: Node) -> None:
         kept.usage.cache_written = kept.usage.cache_written or twin.usage.cache_written
     if twin.finish in ("length", "content_filter"):
         kept.finish = twin.finish
-    for field in (
-        "id",
-        "model",
-        "requested_model",
-        "system",
-        "finish",
-        "definitions",
-        "usage",
-        "reported_cost",
-        "flagged",
-    ):
+    for field in _FILLED:
         if not getattr(kept, field):
             setattr(kept, field, getattr(twin, field))
     if (
@@ -150,6 +143,7 @@ def _absorb(kept: Node, twin: Node) -> None:
         and twin.input is not UNSET
     ):
         kept.input = twin.input
+    kept.flagged |= twin.flagged
     if kept.output is UNSET:
         kept.output = twin.output
-    twin.kind, twin.duplicate, twin.usage, twin.input, twin.output = "other", True, None, UNSET, UNSET
+    twin.kind, twin.duplicate_of, twin.usage, twin.input, twin.output = "other", kept, None, UNSET, UNSET

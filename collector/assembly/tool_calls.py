@@ -1,11 +1,13 @@
 """A run's tool calls. Handing over to another agent and giving the final answer are not among them."""
 
+from collections import defaultdict
 from typing import Any
 
 from msgspec import UNSET
 
 from tracegrade.collector.assembly.calls import Call
 from tracegrade.collector.assembly.failures import failure
+from tracegrade.collector.assembly.outline import Outline
 from tracegrade.collector.assembly.tree import Node
 from tracegrade.collector.dialects import payloads
 from tracegrade.collector.dialects.values import mapping, plain
@@ -16,46 +18,45 @@ _HANDOFFS = ("transfer_to_agent", "handoff_to_agent")
 _HANDOFF_PREFIXES = ("transfer_to_", "transfer_back_to_")
 
 
-def without_delegation(calls: list[Call], nodes: list[Node]) -> list[Call]:
+def without_delegation(calls: list[Call], spans: Outline) -> list[Call]:
     """Drops handoffs and agents used as tools, whose spans become agent steps."""
-    agents, hosts = set(), set()
-    for node in nodes:
-        if node.kind == "agent" and node.name:
-            agents.add(node.name)
-        if (
-            node.in_tool
-            and node.owner
-            and (node.kind == "agent" or (node.kind == "model" and node.definitions))
-        ):
-            hosts.add(node.owner)
+    agents = {node.name for node in spans.agents if node.name}
+    targets = {name.lower().replace(" ", "_").replace("-", "_") for name in agents}
+    within: defaultdict[Node | None, set[str]] = defaultdict(set)
+    for node in spans.nodes:
+        if node.in_tool and node.owner:
+            within[node.owner.duplicate_of or node.owner].add(node.kind)
     kept = []
     for call in calls:
-        if (call.node in hosts if call.node else call.name in agents) or _is_handoff(call, agents):
-            if call.node:
-                call.node.kind = "agent"
+        if call.node:  # a tool that only asks a model something is still a tool
+            kinds = within.get(call.node, ())
+            is_agent = "agent" in kinds or ("model" in kinds and "tool" in kinds)
         else:
+            is_agent = call.name in agents
+        if not is_agent and not _is_handoff(call, targets):
             kept.append(call)
+        elif call.node:
+            call.node.kind, call.node.output = "agent", payloads.result(call.node.output)[0]
     return kept
 
 
-def _is_handoff(call: Call, agents: set[str]) -> bool:
+def _is_handoff(call: Call, targets: set[str]) -> bool:
     """`transfer_to_savings` is a tool, unless an agent of that name takes over."""
     if call.name in _HANDOFFS or (call.name == "handoff" and "to_agent" in mapping(call.arguments)):
         return True
-    if not call.node and call.shown and mapping(call.shown.value).keys() == {"assistant"}:
-        return True
     if not call.name.startswith(_HANDOFF_PREFIXES):
         return False
-    target = call.name.partition("_to_")[2].lower()
-    return any(agent.lower().replace(" ", "_").replace("-", "_") == target for agent in agents)
+    if call.name.partition("_to_")[2].lower() in targets:
+        return True
+    return bool(call.shown and mapping(call.shown.value).keys() == {"assistant"})  # the OpenAI Agents SDK
 
 
-def offered(calls: list[Call], nodes: list[Node]) -> dict[str, ToolDefinition]:
+def offered(calls: list[Call], spans: Outline) -> dict[str, ToolDefinition]:
     """Every tool that any model was offered, or none if some caller's list is missing."""
     found: dict[str, ToolDefinition] = {}
     known: set[Node | None] = set()
     previous = None
-    for node in nodes:
+    for node in spans.nodes:
         if not node.definitions:
             continue
         known.add(node if node.kind == "agent" else node.owner)
@@ -67,29 +68,25 @@ def offered(calls: list[Call], nodes: list[Node]) -> dict[str, ToolDefinition]:
             if other is not tool and other.parameters != tool.parameters:  # two agents, one name
                 found[tool.name] = ToolDefinition(name=tool.name, description=tool.description)
     for call in calls if found else ():
-        if call.name not in found:
-            witness = call.asker or call.node
-            if witness is None or witness.owner not in known:
-                if call.asker or not (witness and witness.owner and witness.owner.kind == "tool"):
-                    return {}
-                found[call.name] = ToolDefinition(name=call.name)  # a helper that another tool calls
+        if call.name in found:
+            continue
+        if not call.asker and call.witness.owner and call.witness.owner.kind == "tool":
+            found[call.name] = ToolDefinition(name=call.name)  # a helper that another tool calls
+        elif (call.asker or call.witness).owner not in known:
+            return {}
     return found
 
 
 def tool_calls(
-    calls: list[Call],
-    definitions: dict[str, ToolDefinition],
-    last_model: Node | None,
-    zero: int,
-    tools: Tools | None,
+    calls: list[Call], definitions: dict[str, ToolDefinition], spans: Outline, zero: int, tools: Tools | None
 ) -> list[ToolCall]:
     """Also leaves each call's arguments, result and error on its span, for its step."""
     traced = any(call.node for call in calls)
     found = []
     for call in calls:
-        node, shown = call.node, call.shown
+        node, shown, span = call.node, call.shown, call.witness.span
         undeclared = bool(definitions) and call.name not in definitions
-        if traced and not node and not shown and call.asker is last_model and not undeclared:
+        if traced and not node and not shown and call.asker is spans.models[-1] and not undeclared:
             continue  # asked for as the run ended, and never run
         raw = node.output if node else UNSET
         if raw is UNSET and shown:
@@ -103,7 +100,6 @@ def tool_calls(
             if node.error:
                 error = _telling(node.error, error or (result if isinstance(result, str) else None))
             node.input, node.output, node.error = arguments, result, error
-        span = (node or call.asker or last_model).span  # type: ignore[union-attr]
         found.append(
             ToolCall(
                 name=call.name,

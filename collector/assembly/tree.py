@@ -14,8 +14,8 @@ class Node(Facts, eq=False):
     """The nearest agent or tool above it."""
     in_agent: bool = False
     in_tool: bool = False
-    duplicate: bool = False
-    """Another span stands for the same call."""
+    duplicate_of: "Node | None" = None
+    """The span that stands for the same call."""
 
     def lineage(self) -> "list[Node]":
         """From the top of the tree down to this node."""

@@ -1,15 +1,27 @@
 """Tokens and cost, counted once although parents repeat their children's."""
 
+from bisect import bisect_left
+
 from msgspec import Struct
 
 from tracegrade.collector import pricing
+from tracegrade.collector.assembly.outline import Outline
 from tracegrade.collector.assembly.tree import Node
 from tracegrade.collector.dialects.facts import Usage
 from tracegrade.schemas.tools import Price
 
+_MAX_REPORTED_COST = 1e6
+
+
+class Bill(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+    costs: dict[Node, float | None] = {}
+
 
 class _Below(Struct):
-    """What the spans under one span add up to."""
+    """What a span and those under it add up to."""
 
     input: int = 0
     output: int = 0
@@ -19,47 +31,61 @@ class _Below(Struct):
     """A model call reported no usage, and no parent made up for it."""
     model: str | None = None
 
+    def add(self, other: "_Below | Usage") -> None:
+        self.input += other.input
+        self.output += other.output
+        self.cached += other.cached
 
-def count_once(nodes: list[Node]) -> bool:
-    """Leaves on a parent only the usage that its model calls did not report. False when some is still unknown."""
-    models = [node for node in nodes if node.kind == "model"]
-    if models and all(node.usage or node.error for node in models):
-        for node in nodes:
-            if node.kind != "model":
-                node.usage = None
-        return True
+
+def bill(spans: Outline, prices: dict[str, Price] | None) -> Bill:
+    """The cost is unknown if any part of it is."""
+    gaps = not all(node.usage or node.error for node in spans.models)
+    if any(node.usage and node.kind != "model" for node in spans.nodes):
+        gaps = _keep_remainders(spans)
+    found = Bill()
+    for node in spans.nodes:
+        if usage := node.usage:
+            found.input_tokens = (found.input_tokens or 0) + usage.input
+            found.output_tokens = (found.output_tokens or 0) + usage.output
+            found.costs[node] = _cost(node, usage, prices)
+    if not gaps and None not in found.costs.values():
+        found.cost_usd = sum(filter(None, found.costs.values())) or None
+    return found
+
+
+def _keep_remainders(spans: Outline) -> bool:
+    """Leaves on each parent only the usage that its model calls did not report. True if gaps remain."""
+    counted = [node.span.start_ns for node in spans.models if node.usage]
     below: dict[Node | None, _Below] = {}
-    for node in reversed(nodes):
+    for node in reversed(spans.nodes):
         own = below.pop(node, None) or _Below()
-        if node.kind == "model" or node.duplicate:
-            own.calls = True
-            own.gaps |= not (node.usage or node.error or node.duplicate)
-            own.model = node.model or node.requested_model or own.model
+        if node.kind == "model":
+            own.calls, own.model = True, node.model or node.requested_model
+            own.gaps |= not (node.usage or node.error)
         elif total := node.usage:
             rest = Usage(max(total.input - own.input, 0), max(total.output - own.output, 0))
             rest.cached = min(max(total.cached - own.cached, 0), rest.input)
-            node.usage = rest if (own.gaps or not own.calls) and (rest.input or rest.output) else None
+            # With no calls below it, those made while it ran are still its own, cut off by a lost span.
+            span = node.span
+            alone = not own.calls and bisect_left(counted, span.start_ns) == bisect_left(counted, span.end_ns)
+            node.usage = rest if (own.gaps or alone) and (rest.input or rest.output) else None
             node.model = node.model or own.model
             own.gaps &= node.usage is None
-        if usage := node.usage:
-            own.input, own.output, own.cached = (
-                own.input + usage.input,
-                own.output + usage.output,
-                own.cached + usage.cached,
-            )
+        if node.usage:
+            own.add(node.usage)
         up = below.setdefault(node.parent, _Below())
-        up.input, up.output, up.cached = up.input + own.input, up.output + own.output, up.cached + own.cached
+        up.add(own)
         up.calls, up.gaps, up.model = up.calls or own.calls, up.gaps or own.gaps, up.model or own.model
-    return not below[None].gaps
+    return below[None].gaps
 
 
-def cost(node: Node, usage: Usage, prices: dict[str, Price] | None) -> float | None:
+def _cost(node: Node, usage: Usage, prices: dict[str, Price] | None) -> float | None:
     """The user's rates come first, then the list's, then what the span itself reports."""
-    names = [node.model, node.requested_model]
-    if prices and node.requested_model and pricing.own_price(node.requested_model, prices):
-        names = names if node.model and pricing.own_price(node.model, prices) else names[1:]
+    names = [name for name in (node.model, node.requested_model) if name]
+    if prices:
+        names = [name for name in names if pricing.own_price(name, prices)] or names
     for name in names:
         found = pricing.cost(name, usage.input, usage.output, usage.cached, prices, usage.cache_written)
         if found is not None:
             return found
-    return node.reported_cost if node.reported_cost and 0 < node.reported_cost < 1e6 else None
+    return node.reported_cost if 0 < (node.reported_cost or 0) < _MAX_REPORTED_COST else None

@@ -15,17 +15,13 @@ from tracegrade.collector.dialects.facts import Facts
 from tracegrade.collector.dialects.values import content, label
 from tracegrade.schemas.span import Attributes, Event, Log, Span
 
-# An attribute that gives the dialect away, its name, and its reader.
-_DIALECTS: tuple[tuple[str, str, Callable[[Facts, Attributes], None]], ...] = (
-    ("openinference.span.kind", "openinference", openinference.read),
-    ("traceloop.span.kind", "openllmetry", openllmetry.read),
-    ("gcp.vertex.agent.event_id", "adk", adk.read),
-    ("gcp.vertex.agent.llm_request", "adk", adk.read),
-    ("langfuse.observation.type", "langfuse", langfuse.read),
-    ("ai.operationId", "vercel", vercel.read),
-    ("llm.request.type", "openllmetry", openllmetry.read),
-    ("gen_ai.prompt.0.content", "openllmetry", openllmetry.read),
-    ("llm.token_count.prompt", "openinference", openinference.read),  # when a span limit evicted the kind
+# Each dialect's name, the attributes that give it away, and its reader. A span may speak several.
+_DIALECTS: tuple[tuple[str, tuple[str, ...], Callable[[Facts, Attributes], None]], ...] = (
+    ("openinference", ("openinference.span.kind", "llm.token_count.prompt"), openinference.read),
+    ("openllmetry", ("traceloop.span.kind", "llm.request.type", "gen_ai.prompt.0.content"), openllmetry.read),
+    ("adk", ("gcp.vertex.agent.event_id", "gcp.vertex.agent.llm_request"), adk.read),
+    ("langfuse", ("langfuse.observation.type", "langfuse.observation.input"), langfuse.read),
+    ("vercel", ("ai.operationId",), vercel.read),
 )
 
 
@@ -33,24 +29,25 @@ def read(facts: Facts, logs: Sequence[Log] = ()) -> None:
     """Fill in the facts of `facts.span`."""
     span = facts.span
     attributes = span.attributes
-    if span.error or "error.type" in attributes:
+    if span.error or attributes.get("error.type"):
         facts.error = _error(span)
-    facts.kind = genai.kind(attributes, span.name)
-    if facts.kind != "other":
-        facts.dialect = "genai"
+    if kind := genai.kind(attributes, span.name):
+        facts.kind, facts.dialect = kind, "genai"
         events: Sequence[Event | Log] = [*span.events, *logs] if logs else span.events
         genai.read(facts, genai_events.with_details(attributes, events) if events else attributes)
         if events:
             genai_events.read(facts, events)
-    for marker, name, reader in _DIALECTS:
-        if marker in attributes:
+    keys = attributes.keys()
+    for name, markers, reader in _DIALECTS:
+        if not keys.isdisjoint(markers):
             facts.dialect = name
             reader(facts, attributes)
-            break
-    else:
-        if facts.kind in ("other", "agent"):  # what people set by hand on a span of their own
-            facts.input = content(attributes.get("input.value"))
-            facts.output = content(attributes.get("output.value"))
+    if facts.dialect in ("", "genai") and facts.kind in (
+        "other",
+        "agent",
+    ):  # set by hand on a team's own span
+        facts.input = content(attributes.get("input.value"))
+        facts.output = content(attributes.get("output.value"))
     if facts.kind == "tool":
         facts.name = facts.name or span.name.removeprefix("execute_tool ")
 

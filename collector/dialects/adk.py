@@ -18,13 +18,13 @@ def read(facts: Facts, attributes: Attributes) -> None:
 
 def _tool(facts: Facts, attributes: Attributes) -> None:
     if facts.name == "(merged tools)":  # repeats the results of parallel calls
-        facts.kind, facts.name = "other", None
+        facts.kind, facts.name, facts.input, facts.output = "other", None, UNSET, UNSET
         return
     response = content(attributes.get("gcp.vertex.agent.tool_response"))
     arguments = content(attributes.get("gcp.vertex.agent.tool_call_args"))
-    if facts.output is UNSET and response != "{}":  # with content off, both are written as {}
+    if response not in (UNSET, "{}"):  # with content off, both are written as {}
         facts.output = response
-    if facts.input is UNSET and (arguments != "{}" or facts.output is not UNSET):
+    if arguments is not UNSET and (arguments != "{}" or facts.output is not UNSET):
         facts.input = arguments
     facts.output = parsed(facts.output)
     if isinstance(facts.output, dict) and facts.output.keys() == {"result"}:  # how it wraps all but objects

@@ -18,16 +18,20 @@ _KINDS: dict[str | None, StepKind] = {
     "execute_tool": "tool",
     "retrieval": "retrieval",
 }
+_OWN_SPAN = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.usage.input_tokens")
 
 
-def kind(attributes: Attributes, span_name: str) -> StepKind:
+def kind(attributes: Attributes, span_name: str) -> StepKind | None:
+    """None when the span has nothing to read in these conventions."""
     if operation := attributes.get("gen_ai.operation.name"):
-        return _KINDS.get(label(operation), "other")
+        return _KINDS.get(label(operation))
     if "gen_ai.tool.name" in attributes:
         return "tool"
-    if "gen_ai.request.model" in attributes and "embed" not in span_name.lower():
-        return "model"
-    return "agent" if "pydantic_ai.all_messages" in attributes else "other"
+    if "gen_ai.request.model" in attributes or "gen_ai.response.model" in attributes:
+        return None if "embed" in span_name.lower() else "model"
+    if "pydantic_ai.all_messages" in attributes:
+        return "agent"
+    return None if attributes.keys().isdisjoint(_OWN_SPAN) else "other"
 
 
 def read(facts: Facts, attributes: Attributes) -> None:

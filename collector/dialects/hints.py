@@ -14,7 +14,7 @@ _BY_DIALECT = {
     "openinference": "unset the OPENINFERENCE_HIDE_* variables, such as OPENINFERENCE_HIDE_INPUTS",
     "openllmetry": "set TRACELOOP_TRACE_CONTENT=true",
     "vercel": _VERCEL,
-    "langfuse": "set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true, and leave capture_input and capture_output on",
+    "langfuse": "set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true, and remove any capture_input=False",
 }
 
 

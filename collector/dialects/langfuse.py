@@ -23,9 +23,9 @@ def read(facts: Facts, attributes: Attributes) -> None:
     get = attributes.get
     facts.kind = _KINDS.get(label(get("langfuse.observation.type")), facts.kind)
     if facts.input is UNSET:
-        facts.input = content(get("langfuse.trace.input", get("langfuse.observation.input")))
+        facts.input = content(get("langfuse.observation.input", get("langfuse.trace.input")))
     if facts.output is UNSET:
-        facts.output = content(get("langfuse.trace.output", get("langfuse.observation.output")))
+        facts.output = content(get("langfuse.observation.output", get("langfuse.trace.output")))
     if get("langfuse.observation.level") == "ERROR":
         facts.error = facts.error or label(get("langfuse.observation.status_message")) or "failed"
     if facts.kind == "agent":

@@ -31,6 +31,7 @@ _TEXT = {"text", "input_text", "output_text", "refusal"}
 _REQUEST = {"tool_call", "tool-call", "tool_use", "function_call", "function"}
 _RESULT = {"tool_call_response", "tool-result", "tool_result", "function_call_output"}
 _THOUGHT = {"reasoning", "thinking", "redacted_thinking", "reasoningContent"}
+_REPLY_KEYS = {"role", "parts", "content", "tool_calls", "message", "type", "lc", "text"}
 # Gemini and Bedrock name a part by its key.
 _KEYED = {
     "function_call": "tool_call",
@@ -58,13 +59,13 @@ def reply(value: Any) -> Said | None:
     found = parsed(value)
     if isinstance(found, dict) and not is_message(found):
         listed = first(found, "choices", "candidates", "generations", "output")
-        if isinstance(listed, list):
-            found = listed
-        elif found.keys().isdisjoint(("content", "tool_calls", "message")):  # a structured answer
-            return Said("assistant", written(value))
-    if found == []:
-        return Said("assistant")
-    return merged([message(item, "assistant") for item in _items(found)])
+        found = listed if isinstance(listed, list) else found
+    items = _items(found)
+    if not items:
+        return Said("assistant") if found == [] else None
+    if not isinstance(found, str) and (not isinstance(items[0], dict) or _REPLY_KEYS.isdisjoint(items[0])):
+        return Said("assistant", written(value))  # a structured answer, in no envelope
+    return merged([message(item, "assistant") for item in items])
 
 
 def merged(pieces: list[Said]) -> Said | None:

@@ -41,7 +41,7 @@ _response = msgspec.json.Decoder(_Response).decode
 
 def read(facts: Facts, attributes: Attributes) -> None:
     get, name = attributes.get, facts.span.name
-    if facts.kind == "other":
+    if facts.kind == "other" or "gen_ai.operation.name" not in attributes:
         facts.kind = _kind(attributes, name)
     if facts.input is UNSET:
         facts.input = content(get("input.value"))
@@ -90,7 +90,11 @@ def _model(facts: Facts, attributes: Attributes) -> None:
     lists = indexed(attributes)
     if not facts.prompt:
         given = ordered(lists.get("llm.input_messages"))
-        facts.prompt = Prompt(given, _message) if given else messages.prompt(facts.input)
+        # Flattening drops the flag with which Anthropic's API is told that a tool failed.
+        flagged = isinstance(facts.input, str) and '"is_error": true' in facts.input
+        facts.prompt = messages.prompt(facts.input) if flagged or not given else None
+        if given and not facts.prompt:
+            facts.prompt = Prompt(given, _message)
     if not facts.reply:
         made = ordered(lists.get("llm.output_messages"))
         facts.reply = messages.merged([_message(item) for item in made]) or messages.reply(facts.output)

@@ -34,8 +34,16 @@ def read(facts: Facts, attributes: Attributes) -> None:
             facts.output = outer["output"]
         elif "tool_output" in outer and "tool_id" in outer:  # a LlamaIndex event
             facts.output, facts.id = outer["tool_output"], label(outer["tool_id"])
-    elif facts.input is UNSET and isinstance(facts.output, str) and facts.output.startswith('{"input": [{'):
-        facts.input = facts.output  # LlamaIndex's steps record no input, but the first hands it on
+    elif facts.kind == "other" and isinstance(facts.output, str) and "current_agent_name" in facts.output:
+        _llama_index_step(facts, mapping(facts.output))
+
+
+def _llama_index_step(facts: Facts, event: Attributes) -> None:
+    """Its agents' steps record only the event that they hand on, and its model calls have no span."""
+    if "input" in event:
+        facts.input = event
+    elif "response" in event:
+        facts.kind, facts.reply = "model", messages.message(event["response"], "assistant")
 
 
 def _model(facts: Facts, attributes: Attributes) -> None:

@@ -12,7 +12,7 @@ from tracegrade.collector.dialects.values import WITHHELD, content, label, parse
 
 _QUESTION = (
     *("input", "question", "query", "task", "prompt", "user_msg", "user_input", "user_message", "message"),
-    *("new_message", "query_str", "messages", "inputs", "args", "kwargs"),
+    *("new_message", "str_or_query_bundle", "messages", "inputs", "args", "kwargs"),
 )
 _ANSWER = (
     *("structured_response", "final_answer", "final_output", "answer", "output", "response", "result"),
