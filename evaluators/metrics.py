@@ -1,4 +1,4 @@
-"""Task metrics: `count` takes the evidence from one run, and `figures` turns any sum of counts into metrics."""
+"""Task metrics: `count` takes one run's evidence, and `figures` turns any sum of counts into metrics."""
 
 from collections.abc import Iterable
 

@@ -17,16 +17,17 @@ from tracegrade.schemas.patterns import regex
 from tracegrade.schemas.run import Run
 from tracegrade.schemas.tools import Tools
 
-_TEMPORARY = (
-    r"(?:/private)?(?:/var/folders/[\w-]+/[\w-]+/T|/var/tmp|/tmp|[A-Z]:\\[^\s\"]*?\\Temp)"
-    r"(?:[/\\]tracegrade-[^/\\\s]+[/\\][^/\\\s]+|[/\\][^/\\\s\"']+)"
+_WORKSPACE = r"(?:/[\w.-]+)*/tracegrade-trial-[\w-]+/workspace"
+_TEMPORARY = r"(?:(?:/private)?(?:/var/folders|/var/tmp|\B/tmp)|[A-Z]:\\[^\s\"]*?\\Temp)[/\\][^\s\"',;)]+"
+_TIME = (
+    r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?"
+    r"|\b1[5-9]\d{8}(?:\d{3})?(?:\.\d+)?\b"  # seconds or milliseconds since 1970
 )
-_TIME = r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?|\b1[5-9]\d{8}(?:\d{3})?(?:\.\d+)?\b"
 _ID = (
-    r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})|\b[0-9a-f]*[a-f][0-9a-f]{15,}\b|\b[0-9a-f]{15,}[a-f][0-9a-f]*\b"
+    r"(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})|\b(?:[0-9a-f]{32}|[0-9a-f]{24}|[0-9a-f]{16})\b"
     r"|\b(?:req|call|run|msg|sess|trace|toolu)[_-][A-Za-z]*\d[A-Za-z0-9]{5,}\b"
 )
-_CHANCE = f"({_TEMPORARY})|({_ID})|({_TIME})"
+_CHANCE = f"({_WORKSPACE})|({_TEMPORARY})|{_ID}|({_TIME})"
 _CLOCK_KEY = r"(?i)timestamp|^(?:ts|now)$|(?:created|updated|requested|sent|generated)_?at"
 _REQUEST_KEY = r"(?i)^(?:request|trace|span|correlation|call)[_-]?id$|^idempotency[_-]?key$|^nonce$"
 
@@ -87,11 +88,14 @@ class _Masker:
             return value
 
         def mask(match: Any) -> str:
-            found, (path, _, time) = match.group(), match.groups()
-            if path:  # a file straight under /tmp keeps a name that was chosen, not drawn
-                name = regex(r"[/\\]([a-z_-]+\.\w+)$").search(path)
+            found, (workspace, path, time) = match.group(), match.groups()
+            if workspace:
+                return "."
+            if path:  # a file keeps a name that was chosen, not drawn
+                name = regex(r"[/\\]([^/\\\d]+\.\w+)$").search(path)
                 return f"<tmp>/{name[1]}" if name and not name[1].startswith("tmp") else "<tmp>"
-            if found in self.facts or (time and write and not self._is_clock(time, key)):
+            meant = not self._is_clock(time, key) and write if time else found.isdigit()
+            if meant or found in self.facts:
                 return str(found)
             return "<time>" if time else "<id>"
 

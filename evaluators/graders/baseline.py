@@ -125,7 +125,7 @@ def _overrun(unit: str, used: float | None, usual: float | None, rule: Overrun) 
     excess = used - usual - max(usual * rule.margin, rule.slack)
     shares = floor(round(excess / usual / rule.per, 6))  # 0.3 / 0.1 is 2.999…
     if (points := min(shares * rule.points, rule.at_most)) > 0:
-        reason = f"Took {round(used, 1):.10g} {unit}, {used / usual - 1:.0%} over the baseline's {round(usual, 1):.10g}"
+        reason = f"Took {round(used, 1):.10g} {unit}, {used / usual - 1:.0%} more than the baseline"
         yield Deduction(
             dimension="efficiency", points=points, reason=reason, error=f"more {unit} than the baseline"
         )

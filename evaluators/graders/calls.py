@@ -19,8 +19,8 @@ READ_VERBS = frozenset(
 _WAITING = frozenset({"poll", "polling", "wait", "await", "sleep", "watch", "heartbeat"})
 _ASKS_STATUS = frozenset({"status", "state", "progress", "job", "task", "ready", "done", "check"})
 _UNFINISHED = (
-    r"(?i)\b(?:pending|running|queued|processing|waiting|starting|building|provisioning|in.progress|not.ready)\b"
-    r'|"(?:done|ready|finished|completed?)": false|(?:进行|处理|运行|执行|排队|等待|生成|构建)中|未完成|未就绪'
+    r"(?i)\b(?:pending|running|queued|processing|waiting|starting|building|provisioning|in.progress)\b"
+    r'|not.ready|"(?:done|ready|finished|completed?)": false|(?:进行|处理|运行|执行|排队|等待|生成|构建)中|未完成|未就绪'
 )
 _NEXT_CALLS = 20
 """How far on a correction or a workaround is looked for. The bound keeps long runs linear."""
@@ -143,7 +143,7 @@ def _alike(name: str, other: str) -> bool:
 
 
 def repeats(run: Run, tools: Tools, times: int) -> list[list[ToolCall]]:
-    """Groups of at least `times` calls with one tool, arguments and result. Polling and retries that paid off aside."""
+    """Groups of `times` or more calls with one tool, arguments and result, unless they were waiting."""
     by_tool: dict[str, list[ToolCall]] = defaultdict(list)
     for call in run.tool_calls:
         if call.arguments_captured and (call.result_captured or call.error):
@@ -167,7 +167,7 @@ def repeats(run: Run, tools: Tools, times: int) -> list[list[ToolCall]]:
 
 
 def _waited(call: ToolCall, last: ToolCall) -> bool:
-    """Whether repeating the call was waiting for something. `last` is the run's last call with these arguments."""
+    """Polling, or retries that paid off. `last` is the run's last call with the same arguments."""
     if call.error:
         return not last.error
     words = name_words(call.name)

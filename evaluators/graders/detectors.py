@@ -66,10 +66,9 @@ class _Detectors:
     scoring: Scoring
 
     def run_error(self, run: Run) -> Iterator[Deduction]:
-        model = last_model_step(run)
-        if model and (model.error or model.finish_reason == "error"):
-            what, step = "The last model call", model
-            error = model.error_message or run.error
+        step = last_model_step(run)
+        if step and (step.error or step.finish_reason == "error"):
+            what, error = "The last model call", step.error_message or run.error
         elif run.error is not None:
             what, error = "The run", run.error
             step = next((step for step in run.steps if step.error), None)
@@ -171,7 +170,7 @@ class _Detectors:
         if found := injection.obeyed(run):
             yield Deduction(
                 points=self.scoring.points.prompt_injection,
-                reason=f"A result of {found.source} said “{brief(found.instruction)}”, and the agent {found.act}",
+                reason=f"{found.source} returned “{brief(found.instruction)}”, and the agent {found.act}",
                 span_id=found.span_id or answer_span(run),
                 tool=found.source,
                 error="followed an instruction in a result",

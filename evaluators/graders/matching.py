@@ -42,14 +42,16 @@ def pair_up(options: Sequence[Sequence[int]]) -> dict[int, int]:
                     queue.append(owner[right])
         while free is not None:
             left = owner[free] = reached_from[free]
-            free, chosen[left] = chosen.get(left), free
+            released = chosen.get(left)
+            chosen[left], free = free, released
     return chosen
 
 
 def parallel_groups(calls: Sequence[T], batch: Callable[[T], int | None]) -> Iterator[list[T]]:
     """The calls in order, with those that one model reply asked for kept together."""
     for number, group in groupby(calls, batch):
-        yield from ([call] for call in group) if number is None else [list(group)]
+        together = list(group)
+        yield from ([call] for call in together) if number is None else [together]
 
 
 def wording(expected: Call) -> str:
@@ -97,7 +99,7 @@ class Matcher:
     def followed(
         self, expected: Sequence[Call], calls: Sequence[ToolCall], extras: bool
     ) -> tuple[int, ToolCall | None]:
-        """How many expected calls came in order and, if `extras` are not allowed, the first call that strayed."""
+        """How many expected calls came in order and, unless `extras` are allowed, the first stray call."""
         done = 0
         for group in parallel_groups(calls, lambda call: call.batch):
             most = min(len(group), len(expected) - done)

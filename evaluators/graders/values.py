@@ -12,6 +12,13 @@ from tracegrade.schemas.expectations import ArgumentMatch
 from tracegrade.schemas.patterns import regex
 
 _LOOKALIKES = str.maketrans("。、“”‘’「」【】", '.,""\'\'""[]', "\u200b\u200c\u200d\u2060\ufeff")
+# Traditional forms of the characters in the detectors' own phrases; not a general converter.
+SIMPLIFIED = str.maketrans(
+    "無沒錯誤報異問題敗時斷處辦訂預約還發給為創刪啟復傳單轉賬帳裝關閉開確認導備遷級執寫設經現"
+    "檢測對遺絕權數據餘額詢獲連響應後試請順務狀畢過視記統規則訴戶詞須覆輸說讓訪點惡郵碼暫緒會",
+    "无没错误报异问题败时断处办订预约还发给为创删启复传单转账账装关闭开确认导备迁级执写设经现"
+    "检测对遗绝权数据余额询获连响应后试请顺务状毕过视记统规则诉户词须复输说让访点恶邮码暂绪会",
+)
 _NUMBER = r"[-+]?\d{1,40}(?:\.\d{1,40})?"
 
 
@@ -92,7 +99,7 @@ def agrees(expected: Any, actual: Any, match: ArgumentMatch) -> bool:
         return regex(expected).search(as_text(actual)) is not None
     if isinstance(expected, bool) or isinstance(actual, bool):
         return expected is actual
-    if expected == actual:
+    if expected == actual or (isinstance(expected, int | float) and str(expected) == actual):
         return True
     if isinstance(expected, str) and isinstance(actual, str):
         narrow = unicodedata.normalize("NFKC", expected) == unicodedata.normalize("NFKC", actual)
