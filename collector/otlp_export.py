@@ -13,7 +13,7 @@ Json = dict[str, Any]
 def to_json(batch: Batch) -> bytes:
     sources: dict[bytes, Json] = {}
     for span in batch.spans:
-        source = {
+        source: Json = {
             "resource": {"attributes": _pairs(span.resource)},
             "scopeSpans": [{"scope": {"name": span.scope}, "spans": []}],
         }

@@ -11,7 +11,7 @@ from tracegrade.schemas.expectations import ExpectedBehavior
 from tracegrade.schemas.judge import JudgeConfig, Rubric
 from tracegrade.schemas.patterns import Pattern
 from tracegrade.schemas.review import ReviewConfig
-from tracegrade.schemas.scoring import Scoring
+from tracegrade.schemas.scoring import DetectorName, Scoring
 from tracegrade.schemas.stability import StabilityConfig
 from tracegrade.schemas.tools import Price, Tools
 
@@ -32,7 +32,7 @@ class Monitor(Typed):
     """The share of matching runs that it grades, chosen by trace id."""
     expected_behavior: ExpectedBehavior | None = None
     rubric: Rubric | None = None
-    detectors: list[str] | None = None
+    detectors: list[DetectorName] | None = None
     """Replaces the default detectors on the runs that it grades."""
     graders: list[str] = []
 
@@ -57,7 +57,7 @@ class Config(Typed):
     retention_days: int = Field(default=90, ge=1, le=20_000)
     """Counted from arrival. A change applies to what arrives after it."""
 
-    detectors: list[str] | None = None
+    detectors: list[DetectorName] | None = None
     """Default: all."""
     graders: list[str] = []
     """Your own graders for every production run: `module`, `module:name` or `file.py`."""

@@ -1,1 +1,5 @@
-"""ClickHouse: connection, migrations and queries."""
+"""ClickHouse: connection, migrations and queries. The only SQL in Python is here."""
+
+from tracegrade.store.database import Store
+
+__all__ = ["Store"]

@@ -1,0 +1,33 @@
+"""A migration's statements as a cluster needs them.
+
+Each table becomes a Replicated `name_local` on every node, with a Distributed `name` in front. Rows
+are sharded by trace id, so that all versions of a row meet in one place and FINAL stays right.
+"""
+
+import re
+
+_TABLE = re.compile(r"CREATE TABLE IF NOT EXISTS (\w+)(.*?)ENGINE = (\w*MergeTree)(?:\(([^)]*)\))?(.*)", re.S)
+_FEED = re.compile(r"CREATE MATERIALIZED VIEW IF NOT EXISTS (\w+)\s+TO (\w+)(.*)", re.S)
+_VIEW = re.compile(r"(CREATE VIEW IF NOT EXISTS|CREATE OR REPLACE VIEW) (\w+)(.*)", re.S)
+
+
+def on_cluster(statement: str, database: str, cluster: str) -> list[str]:
+    everywhere = f"ON CLUSTER '{cluster}'"
+    if table := _TABLE.fullmatch(statement):
+        name, columns, engine, arguments, rest = table.groups()
+        replication = f"'/clickhouse/tables/{{shard}}/{database}/{name}', '{{replica}}'"
+        engine = f"Replicated{engine}({replication}{', ' + arguments if arguments else ''})"
+        # Tables that are not about traces are small, and live on the first shard.
+        key = "cityHash64(trace_id)" if re.search(r"\btrace_id\b", rest) else "toUInt8(0)"
+        return [
+            f"CREATE TABLE IF NOT EXISTS {name}_local {everywhere}{columns}ENGINE = {engine}{rest}",
+            f"CREATE TABLE IF NOT EXISTS {name} {everywhere} AS {name}_local "
+            f"ENGINE = Distributed('{cluster}', '{database}', '{name}_local', {key})",
+        ]
+    if feed := _FEED.fullmatch(statement):
+        name, target, select = feed.groups()
+        select = re.sub(r"\bFROM (\w+)", r"FROM \1_local", select, count=1)
+        return [f"CREATE MATERIALIZED VIEW IF NOT EXISTS {name} {everywhere} TO {target}_local{select}"]
+    if view := _VIEW.fullmatch(statement):
+        return [f"{view[1]} {view[2]} {everywhere}{view[3]}"]
+    raise ValueError(f"no cluster form is known for: {statement[:60]}")

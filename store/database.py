@@ -1,0 +1,161 @@
+"""One store, two homes: chDB in a folder, or a ClickHouse server by URL."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import parse_qs, urlsplit
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from tracegrade.schemas.errors import BadInput, StoreUnavailable
+from tracegrade.store import door
+from tracegrade.store.migrate import migrate
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver.client import Client
+
+DATABASE = "tracegrade"
+PATIENCE = 120  # seconds to wait for another command to let go of an embedded store
+SETTINGS = {
+    "async_insert": 0,  # an acknowledgement must mean that the rows are in the table
+    "session_timezone": "UTC",
+    "date_time_input_format": "best_effort",
+    "input_format_parallel_parsing": 0,  # batches are small, and threads cost more than they save
+    "output_format_parallel_formatting": 0,
+}
+CLUSTER_SETTINGS = {
+    "distributed_foreground_insert": 1,
+    "distributed_product_mode": "global",
+}
+
+
+class Store:
+    """Safe to share between threads: each call borrows a client of its own."""
+
+    def __init__(self, connect: Callable[[], "Client"], database: str, keep_days: int) -> None:
+        self.database = database
+        self.keep_days = keep_days
+        self.cluster: str | None = None
+        self.folder: Path | None = None
+        """Set when this process owns an embedded store."""
+        self.served = False
+        """True when a `serve` owns the embedded store, and calls go through it."""
+        self._connect = connect
+        self._idle: list[Client] = []
+        self._closing = ExitStack()
+
+    @classmethod
+    def open(cls, where: Path | str, keep_days: int = 90) -> Self:
+        """Open a folder or a URL, and bring its tables up to date."""
+        store = cls._embedded(where, keep_days) if isinstance(where, Path) else cls._remote(where, keep_days)
+        try:
+            migrate(store)
+        except BaseException:
+            store.close()
+            raise
+        return store
+
+    @classmethod
+    def _remote(cls, url: str, keep_days: int) -> Self:
+        parts = urlsplit(url)
+        database = parts.path.strip("/") or DATABASE
+        cluster = parse_qs(parts.query).get("cluster", [None])[0]
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise BadInput("a ClickHouse URL looks like http://user:password@host:8123/database")
+        if not (database.isidentifier() and (cluster or "_").replace("-", "_").isidentifier()):
+            raise BadInput("a ClickHouse database or cluster name takes letters, digits and underscores")
+        options = {
+            "dsn": parts._replace(path="", query="").geturl(),
+            "interface": parts.scheme,
+            "settings": SETTINGS | (CLUSTER_SETTINGS if cluster else {}),
+            "autogenerate_session_id": False,
+            "connect_timeout": 5,
+        }
+        store = cls(lambda: _client(**options), database, keep_days)
+        store.cluster = cluster
+        return store
+
+    @classmethod
+    def _embedded(cls, folder: Path, keep_days: int) -> Self:
+        folder = folder.resolve()
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = FileLock(folder / "lock", is_singleton=True, thread_local=False)
+        started = time.monotonic()
+        while True:
+            try:
+                lock.acquire(timeout=0.1)
+                break
+            except Timeout:
+                if url := door.address(folder):
+                    store = cls._remote(url, keep_days)
+                    store.served = True
+                    return store
+                if time.monotonic() - started > PATIENCE:
+                    raise StoreUnavailable(f"{folder} is in use by another tracegrade command") from None
+        if lock.lock_counter == 1:
+            door.forget(folder)  # left by a server that was killed
+        if not (ignore := folder / ".gitignore").exists():
+            ignore.write_text("*\n")
+        path = str(folder / "clickhouse")
+        store = cls(lambda: _client(interface="chdb", path=path, settings=SETTINGS), DATABASE, keep_days)
+        store.folder = folder
+        store._closing.callback(lock.release)
+        return store
+
+    def query(self, sql: str, **params: Any) -> list[dict[str, Any]]:
+        with self.client() as client:
+            return list(client.query(sql, params).named_results())
+
+    def raw(self, sql: str, format: str, **params: Any) -> bytes:
+        with self.client() as client:
+            return client.raw_query(sql, params, fmt=format)
+
+    def execute(self, sql: str, **params: Any) -> None:
+        with self.client() as client:
+            client.command(sql, params)
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """A column that a row leaves out takes its default."""
+        if rows:
+            self.insert_raw(table, None, "JSONEachRow", msgspec.json.Encoder().encode_lines(rows))
+
+    def insert_raw(self, table: str, columns: Sequence[str] | None, format: str, data: bytes) -> None:
+        with self.client() as client:
+            client.raw_insert(table, columns, data, fmt=format)
+
+    @contextmanager
+    def client(self, database: str | None = None) -> Iterator["Client"]:
+        from clickhouse_connect.driver.exceptions import ClickHouseError
+
+        try:
+            try:
+                client = self._idle.pop()
+            except IndexError:
+                client = self._connect()
+            client.database = database or self.database
+            try:
+                yield client
+            finally:
+                self._idle.append(client)
+        except (ClickHouseError, OSError) as error:
+            raise StoreUnavailable(f"the store failed: {str(error)[:600]}") from error
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+        self._closing.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+def _client(**options: Any) -> "Client":
+    import clickhouse_connect  # slow to load, and not every command needs it
+
+    return clickhouse_connect.get_client(tz_mode="aware", **options)

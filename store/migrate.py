@@ -1,0 +1,58 @@
+"""Numbered SQL migrations. They are append-only, and each statement can safely run twice."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tracegrade.schemas.errors import BadInput
+from tracegrade.store.cluster import on_cluster
+
+if TYPE_CHECKING:
+    from tracegrade.store.database import Store
+
+LEDGER = """
+CREATE TABLE IF NOT EXISTS migrations (
+    number UInt32,
+    applied_at DateTime('UTC') DEFAULT now()
+) ENGINE = ReplacingMergeTree
+ORDER BY number
+"""
+
+
+def migrations() -> dict[int, list[str]]:
+    files = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+    return {int(file.name[:3]): _statements(file.read_text(encoding="utf-8")) for file in files}
+
+
+def _statements(script: str) -> list[str]:
+    script = re.sub(r"(?m)(^|\s)-- .*$", "", script)
+    return [statement.strip() for statement in re.split(r"(?m);\s*$", script) if statement.strip()]
+
+
+def migrate(store: "Store") -> None:
+    known, applied = migrations(), _applied(store)
+    if applied - known.keys():
+        raise BadInput(
+            f"this store was written by a newer tracegrade (store format {max(applied)}; this version "
+            f"reads up to {max(known)}). Nothing was changed. Upgrade tracegrade to open it."
+        )
+    for number in sorted(known.keys() - applied):
+        for statement in known[number]:
+            _apply(store, statement)
+        store.insert("migrations", [{"number": number}])
+
+
+def _applied(store: "Store") -> set[int]:
+    with store.client("system") as client:
+        exists = client.command(f"EXISTS TABLE {store.database}.migrations")
+        if not exists:
+            everywhere = f" ON CLUSTER '{store.cluster}'" if store.cluster else ""
+            client.command(f"CREATE DATABASE IF NOT EXISTS {store.database}{everywhere}")
+    if not exists:
+        _apply(store, LEDGER.strip())
+    return {row["number"] for row in store.query("SELECT number FROM migrations")}
+
+
+def _apply(store: "Store", statement: str) -> None:
+    for form in on_cluster(statement, store.database, store.cluster) if store.cluster else [statement]:
+        store.execute(form)

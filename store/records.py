@@ -1,0 +1,145 @@
+"""The log of everything known about a trace: spans, logs, judgements and labels."""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from tracegrade.schemas.span import Log, Span, Trace
+from tracegrade.schemas.verdict import Judgement, Label
+from tracegrade.store.database import Store
+
+Signal = Literal["span", "log", "judgement", "label"]
+
+
+class Due(StrEnum):
+    """When a record lets its trace be scored."""
+
+    NEVER = "never"
+    TIMEOUT = "timeout"
+    SETTLE = "settle"
+    NOW = "now"
+
+
+class Record(NamedTuple):
+    trace_id: str
+    span_id: str
+    signal: Signal
+    due: Due
+    body: bytes
+    """JSON on one line."""
+
+
+def append(store: Store, records: Iterable[Record]) -> None:
+    """Store records and queue their traces, in one insert."""
+    keep = store.keep_days
+    pieces = []
+    for trace_id, span_id, signal, due, body in records:
+        pieces += [f"{trace_id}\t{span_id}\t{signal}\t{due}\t{keep}\t".encode(), body, b"\n"]
+    if pieces:
+        columns = "trace_id", "span_id", "signal", "due", "keep_days", "body"
+        store.insert_raw("records", columns, "TabSeparatedRaw", b"".join(pieces))
+
+
+def note(store: Store, notes: Iterable[Label | Judgement]) -> None:
+    """Attach labels or judgements to their runs, which are then scored again."""
+    records = []
+    for item in notes:
+        if not item.trace_id.isalnum():
+            raise ValueError(f"not a trace id: {item.trace_id!r}")
+        signal: Signal = "label" if isinstance(item, Label) else "judgement"
+        records.append(Record(item.trace_id, "", signal, Due.NOW, item.model_dump_json().encode()))
+    append(store, records)
+
+
+def arrivals(store: Store, trace_ids: Sequence[str]) -> list[int]:
+    """The moments, in microseconds, at which something of these traces arrived."""
+    rows = store.query(
+        """
+        SELECT DISTINCT toUnixTimestamp64Micro(arrived_at) AS at
+        FROM arrivals
+        WHERE trace_id IN {ids:Array(String)}
+        """,
+        ids=list(trace_ids),
+    )
+    return [row["at"] for row in rows]
+
+
+def fetch(store: Store, trace_ids: Sequence[str], moments: Iterable[int], most: int) -> bytes:
+    """Up to `most` records of each trace, unparsed: `parse` can then run in another process."""
+    return store.raw(
+        """
+        SELECT trace_id, toUnixTimestamp64Micro(arrived_at), signal, body
+        FROM records
+        WHERE arrived_at IN (SELECT fromUnixTimestamp64Micro(arrayJoin({moments:Array(Int64)}), 'UTC'))
+            AND trace_id IN {ids:Array(String)}
+        LIMIT {most:UInt32} BY trace_id, signal IN ('label', 'judgement')
+        """,
+        "TabSeparatedRaw",
+        ids=list(trace_ids),
+        moments=sorted(set(moments)),
+        most=most,
+    )
+
+
+class Dossier:
+    """One trace's records, still as JSON."""
+
+    __slots__ = ("lines", "trace_id")
+
+    _spans, _logs = msgspec.json.Decoder(Span), msgspec.json.Decoder(Log)
+
+    def __init__(self, trace_id: str) -> None:
+        self.trace_id = trace_id
+        self.lines: list[tuple[int, bytes, bytes]] = []
+        """Arrival in microseconds, signal and body; oldest first."""
+
+    def trace(self) -> Trace:
+        spans = {span.span_id: span for span in map(self._spans.decode, self._bodies(b"span"))}
+        logs = [self._logs.decode(body) for body in dict.fromkeys(self._bodies(b"log"))]
+        return Trace(self.trace_id, list(spans.values()), logs)
+
+    def judgements(self) -> list[Judgement]:
+        """The newest from each grader."""
+        return list(
+            {j.grader: j for j in map(Judgement.model_validate_json, self._bodies(b"judgement"))}.values()
+        )
+
+    def label(self) -> Label | None:
+        labels = [Label.model_validate_json(body) for body in reversed(self._bodies(b"label"))]
+        return max(labels, key=lambda label: label.at.timestamp(), default=None)
+
+    def span_arrivals(self) -> list[int]:
+        return [moment for moment, signal, _ in self.lines if signal == b"span"]
+
+    def _bodies(self, wanted: bytes) -> list[bytes]:
+        return [body for _, signal, body in self.lines if signal == wanted]
+
+
+def parse(fetched: bytes) -> dict[str, Dossier]:
+    dossiers: dict[bytes, Dossier] = {}
+    for line in fetched.split(b"\n")[:-1]:
+        trace_id, moment, signal, body = line.split(b"\t", 3)
+        if trace_id not in dossiers:
+            dossiers[trace_id] = Dossier(trace_id.decode())
+        dossiers[trace_id].lines.append((int(moment), signal, body))
+    for dossier in dossiers.values():
+        dossier.lines.sort(key=lambda line: line[0])
+    return {dossier.trace_id: dossier for dossier in dossiers.values()}
+
+
+def read(store: Store, trace_ids: Sequence[str], most: int = 50_000) -> dict[str, Dossier]:
+    moments = arrivals(store, trace_ids) if trace_ids else []
+    return parse(fetch(store, trace_ids, moments, most)) if moments else {}
+
+
+def count_spans(store: Store) -> int:
+    rows = store.query(
+        """
+        SELECT sum(n) AS spans
+        FROM (SELECT arrayUniq(groupArrayArray(span_ids)) AS n FROM arrivals GROUP BY trace_id)
+        SETTINGS optimize_aggregation_in_order = 1
+        """
+    )
+    return int(rows[0]["spans"])
