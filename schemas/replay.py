@@ -58,7 +58,7 @@ class Replay(Recording):
     """The recording is written here, or in `file`, or partly in each."""
 
     file: str | None = None
-    """A recording, relative to the suite."""
+    """A recording in JSON, relative to the suite."""
     unrecorded: Literal["error", "nearest", "live"] = "error"
     """What a call that is not in the recording gets: an error, the answer to the most alike call of that
     tool, or the live tool."""

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, get_type_hints
+from typing import Any, get_origin, get_type_hints
 
 from pydantic import TypeAdapter
 
@@ -18,6 +18,8 @@ def result(function: Callable[..., Any], recorded: Any) -> Any:
         returns = get_type_hints(function)["return"]
         if returns is str and not isinstance(recorded, str):
             return json.dumps(recorded, ensure_ascii=False)
+        if recorded == "" and (kind := get_origin(returns) or returns) in (list, dict):
+            return kind()  # the `empty` fault, with no recording to take the type from
         return TypeAdapter(returns).validate_python(recorded)
     return recorded
 

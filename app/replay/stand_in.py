@@ -71,7 +71,9 @@ class StandIn:
         if self.real:
             listing = await self.real.list_tools(cursor=params and params.cursor)
         else:
-            listing = types.ListToolsResult(tools=self._recorded_tools(player.plan.replay if player else None))
+            listing = types.ListToolsResult(
+                tools=self._recorded_tools(player.plan.replay if player else None)
+            )
         self._listed |= {tool.name: tool for tool in listing.tools}
         if player:  # clients refuse results that break an output schema, as faults are meant to
             listing.tools = [tool.model_copy(update={"output_schema": None}) for tool in listing.tools]

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tracegrade.schemas.files import load_yaml
+from tracegrade.evaluators.graders.calls import invalid_calls
+from tracegrade.evaluators.graders.values import named
+from tracegrade.schemas.files import load_json
 from tracegrade.schemas.replay import (
     JOURNAL_FILE,
     PLAN_FILE,
@@ -29,7 +31,7 @@ def resolve(replay: Replay, folder: Path) -> Replay:
     """With the calls of its `file` read in, after those that the case spells out."""
     if replay.file is None:
         return replay
-    saved = load_yaml(folder / replay.file, Recording)
+    saved = load_json(folder / replay.file, Recording)
     merged = {"calls": replay.calls + saved.calls, "tools": replay.tools + saved.tools, "file": None}
     return replay.model_copy(update=merged)
 
@@ -49,7 +51,8 @@ class Stage:
             return None
         journal = self.folder / JOURNAL_FILE
         if not journal.exists():
-            return f"the agent bypassed replay: none of its tools is connected to it. {_HOW}"
+            needed = self.plan.faults or (self.plan.replay and self.plan.replay.calls) or run.tool_calls
+            return f"the agent bypassed replay: none of its tools is connected. {_HOW}" if needed else None
         answered = [Answered.model_validate_json(line) for line in journal.read_bytes().splitlines()]
         if names := sorted(self._covered(run) - {entry.tool for entry in answered}):
             return (
@@ -67,12 +70,13 @@ class Stage:
         replay = self.plan.replay or Replay()
         wanted = [fault.tool for fault in self.plan.faults if fault.tool != "*"]
         recorded = {call.tool for call in replay.calls}
+        refused = {id(bad.call) for bad in invalid_calls(run)}  # by the framework, short of the tool
         return {
             call.name
             for call in run.tool_calls
-            if not call.error  # the framework may have refused it before it reached the tool
-            and (call.name in recorded or _among(call.name, wanted))
-            and not _among(call.name, [*replay.live, *self.tools.ignore])
+            if id(call) not in refused
+            and (call.name in recorded or named(call.name, wanted))
+            and not named(call.name, [*replay.live, *self.tools.ignore])
         }
 
 
@@ -100,7 +104,3 @@ def exempt(replay: Replay | None, faults: Sequence[Fault], run: Run) -> Callable
         injected.update(map(id, calls[fault.call - 1 : fault.call] if fault.call else calls))
     failing = {call.tool for call in replay.calls if call.error is not None} if replay else set()
     return lambda call: id(call) in injected or call.name in failing
-
-
-def _among(name: str, globs: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, glob) for glob in globs)
