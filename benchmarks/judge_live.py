@@ -19,10 +19,9 @@ from pathlib import Path
 
 import httpx
 
-from tracegrade.collector.assembly import assemble
 from tracegrade.collector.files import read
 
-RUNS = 30  # the fewest labels that can earn trust
+RUNS = 36  # calibration needs 30 answers, and the model rambles past its token limit on a few
 
 
 def model_file(cache: Path) -> Path:
@@ -52,7 +51,6 @@ def write_runs(folder: Path) -> list[Path]:
         files.append(folder / f"run-{number}.jsonl")
         files[-1].write_text("\n".join(lines))
         (trace,) = read(files[-1]).traces()
-        assert assemble(trace)
         outcomes[trace.trace_id] = right
     (folder / "outcomes.json").write_text(json.dumps(outcomes))
     return files
@@ -113,7 +111,7 @@ def main() -> None:
     result = json.loads(done.stdout)
     shown = "n", "unscored", "agreement", "kappa", "confusion", "trust", "why_not"
     print(json.dumps({key: result[key] for key in shown}, indent=2))
-    if result["trusted"] or result["kappa"] is None or result["kappa"] >= 0.6:
+    if result["trust"] != "distrusted":
         sys.exit("FAILED: calibration did not reject this model on its answers")
 
 

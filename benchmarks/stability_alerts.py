@@ -6,7 +6,7 @@ python benchmarks/stability_alerts.py
 import random
 from collections.abc import Callable
 
-from tracegrade.evaluators.online.drift import DEPTH, declined
+from tracegrade.evaluators.stability import DEPTH, declined
 
 Draw = Callable[[random.Random], float]
 

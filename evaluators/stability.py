@@ -14,6 +14,7 @@ from tracegrade.store.series import Point, Series
 TREND = 0.05
 # Stricter than the usual 0.05, since a rolling window is looked at again and again.
 NOISE = 0.005
+DEPTH, SURE = 10, 0.0002  # the windows of history that an alert is held against, and at what level
 
 
 def measure(scores: Sequence[float]) -> Stability:
@@ -35,6 +36,19 @@ def measure(scores: Sequence[float]) -> Stability:
     result.exceeds_noise = result.p_value < NOISE
     result.decline = result.trend == "declining" and result.exceeds_noise
     return result
+
+
+def declined(scores: list[float], window: int) -> bool:
+    """Whether the last window is a decline that longer history, where there is some, bears out.
+
+    A busy agent fills a hundred windows a day, and one in some hundreds declines by chance.
+    """
+    if not measure(scores[-window:]).decline:
+        return False
+    if len(scores) < 2 * window:
+        return True
+    before, recent = scores[: -window // 2], scores[-window // 2 :]
+    return fmean(recent) < fmean(before) and welch(before, recent) < SURE
 
 
 def of_series(scored: Series, window: int) -> Stability:

@@ -18,8 +18,8 @@ class Usual(NamedTuple):
     high: float
 
 
-Ranges = dict[tuple[str, str], dict[str, Usual]]
-"""By service and agent, then by measure."""
+Ranges = dict[int, dict[str, Usual]]
+"""By `agent_key`, then by measure."""
 
 
 def save(store: Store, labels: Sequence[Label], reviewed: bool = True) -> None:
@@ -60,19 +60,21 @@ _MEASURES = {
     "duration_ms": "duration_ms",
     "calls": "model_calls + tool_calls",
 }
+# Hashed one by one, the names are hashed once each and not once a row.
+_AGENT_KEY = "bitXor(cityHash64(service), sipHash64(agent))::UInt64"
 _RECENT = "graded_at >= now() - toIntervalDay({days:UInt32})"
 
 
 def quartiles(store: Store, days: int, least: int) -> list[Row]:
     """Of each measure, for the busiest agents."""
     figures = ", ".join(
-        f"quantilesExact(0.25, 0.5, 0.75)(toFloat32({sql})) AS {name}_quartiles, count({sql}) AS {name}_count"
+        f"quantilesBFloat16(0.25, 0.5, 0.75)(toFloat32({sql})) AS {name}_quartiles, count({sql}) AS {name}_count"
         for name, sql in _MEASURES.items()
     )
     return store.query(
         f"""
-        SELECT service, agent, {figures} FROM runs FINAL WHERE {_RECENT} AND complete
-        GROUP BY service, agent HAVING count() >= {{least:UInt32}} ORDER BY count() DESC LIMIT 200
+        SELECT {_AGENT_KEY} AS agent_key, {figures} FROM runs FINAL WHERE {_RECENT} AND complete
+        GROUP BY agent_key HAVING count() >= {{least:UInt32}} ORDER BY count() DESC LIMIT 200
         """,
         days=days,
         least=least,
@@ -104,17 +106,20 @@ _REASONS: dict[Reason, str] = {
 }
 _WAITING = f"""
     SELECT trace_id, toUnixTimestamp64Milli(started_at) AS moment,
-           indexOf({{agents:Array(String)}}, concat(service, '/', agent)) AS usual,
+           indexOf({{agents:Array(UInt64)}}, {_AGENT_KEY}) AS usual,
            {", ".join(f"{sql} AS is_{reason}" for reason, sql in _REASONS.items())}
     FROM runs FINAL
     WHERE {_RECENT} AND ({" OR ".join(f"is_{reason}" for reason in _REASONS)})
         AND trace_id NOT IN (SELECT trace_id FROM labels WHERE reviewed)
         AND trace_id NOT IN (SELECT trace_id FROM flags)
 """
+_EAGERLY = (
+    "SETTINGS short_circuit_function_evaluation = 'disable'"  # for such cheap conditions, twice as fast
+)
 
 
 def _params(config: ReviewConfig, pass_score: float, ranges: Ranges) -> Row:
-    params = config.model_dump() | {"pass_score": pass_score, "agents": ["/".join(key) for key in ranges]}
+    params = config.model_dump() | {"pass_score": pass_score, "agents": list(ranges)}
     for name in _MEASURES:
         usual = [measures.get(name, Usual(-inf, 0, inf)) for measures in ranges.values()]
         params |= {f"{name}_low": [u.low for u in usual], f"{name}_high": [u.high for u in usual]}
@@ -136,7 +141,7 @@ def waiting(
         f"""
         SELECT * FROM ({_WAITING}) WHERE {f"is_{reason}" if reason in _REASONS else "true"}
         ORDER BY {"" if reason else f"multiIf({urgency}, 9),"} moment DESC, trace_id
-        LIMIT {{limit:UInt32}} OFFSET {{offset:UInt32}}
+        LIMIT {{limit:UInt32}} OFFSET {{offset:UInt32}} {_EAGERLY}
         """,
         limit=limit,
         offset=offset,
@@ -145,6 +150,7 @@ def waiting(
     rows = store.query(
         f"""
         SELECT trace_id, service, agent, started_at, input, score, passed, rules_passed,
+               {_AGENT_KEY} AS agent_key,
                {", ".join(f"{sql} AS {name}" for name, sql in _MEASURES.items())}
         FROM runs FINAL
         WHERE started_at IN (SELECT fromUnixTimestamp64Milli(arrayJoin({{moments:Array(Int64)}}), 'UTC'))
@@ -161,5 +167,5 @@ def waiting(
 
 def counts(store: Store, config: ReviewConfig, pass_score: float, ranges: Ranges) -> dict[Reason, int]:
     sums = ", ".join(f"countIf(is_{reason}) AS n_{reason}" for reason in _REASONS)
-    (row,) = store.query(f"SELECT {sums} FROM ({_WAITING})", **_params(config, pass_score, ranges))
+    (row,) = store.query(f"SELECT {sums} FROM ({_WAITING}) {_EAGERLY}", **_params(config, pass_score, ranges))
     return {reason: row[f"n_{reason}"] for reason in _REASONS}

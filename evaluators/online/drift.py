@@ -5,27 +5,11 @@ from datetime import datetime
 
 from tracegrade.evaluators import stability
 from tracegrade.evaluators.online import webhook
-from tracegrade.evaluators.statistics import welch
 from tracegrade.schemas.config import Config
 from tracegrade.store import Store, series
 from tracegrade.store.series import Series
 
 LOOK_EVERY = 2.0
-DEPTH = 10  # windows of history
-SURE = 0.0002
-
-
-def declined(scores: list[float], window: int) -> bool:
-    """Whether the last window is a decline that longer history, where there is some, bears out.
-
-    A busy agent fills a hundred windows a day, and one in some hundreds declines by chance.
-    """
-    if not stability.measure(scores[-window:]).decline:
-        return False
-    if len(scores) < 2 * window:
-        return True
-    before, recent = scores[: -window // 2], scores[-window // 2 :]
-    return sum(recent) / len(recent) < sum(before) / len(before) and welch(before, recent) < SURE
 
 
 class Drift:
@@ -42,7 +26,9 @@ class Drift:
 
     def look(self) -> None:
         announced = series.declines(self.store)
-        for scored in series.latest(self.store, DEPTH * self.config.stability.window, self.config.hold):
+        for scored in series.latest(
+            self.store, stability.DEPTH * self.config.stability.window, self.config.hold
+        ):
             key = scored.source, scored.name
             if decline := self._find(scored, self._seen.get(key), announced.get(key)):
                 self._announce(decline)
@@ -57,7 +43,7 @@ class Drift:
                 break
             if announced and points[max(0, end - window)].at <= announced:  # still the same decline
                 break
-            if declined(scores[:end], window):
+            if stability.declined(scores[:end], window):
                 return scored._replace(points=points[:end])
         return None
 

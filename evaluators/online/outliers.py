@@ -23,7 +23,7 @@ def usual(quartiles: list[float], factor: float, least: float) -> Usual:
 
 def by_agent(store: Store, config: ReviewConfig) -> reviews.Ranges:
     return {
-        (row["service"], row["agent"]): {
+        row["agent_key"]: {
             measure: usual(row[f"{measure}_quartiles"], config.outlier_factor, least)
             for measure, (_, least) in MEASURES.items()
             if row[f"{measure}_count"] >= MIN_RUNS
@@ -33,6 +33,6 @@ def by_agent(store: Store, config: ReviewConfig) -> reviews.Ranges:
 
 
 def describe(run: Mapping[str, Any], ranges: reviews.Ranges) -> Iterator[str]:
-    for measure, (low, median, high) in ranges.get((run["service"], run["agent"]), {}).items():
+    for measure, (low, median, high) in ranges.get(run["agent_key"], {}).items():
         if run[measure] is not None and not low <= run[measure] <= high:
             yield f"{run[measure]:,.0f} {MEASURES[measure][0]}, where {median:,.0f} is usual"

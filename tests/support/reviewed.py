@@ -1,10 +1,16 @@
 """Traffic for the tests of the judge, review and stability."""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from tracegrade.collector import files
+from tracegrade.collector import files, intake
+from tracegrade.collector.batch import Batch
+from tracegrade.collector.redaction import Redactor
+from tracegrade.evaluators.online.worker import drain
+from tracegrade.schemas.span import Span
+from tracegrade.store import records
 
 _numbers = count(1)
 
@@ -32,3 +38,39 @@ def put_runs(store, rows):
     ]
     store.insert("runs", rows)
     return [row["trace_id"] for row in rows]
+
+
+def _said(role, text):
+    return json.dumps([{"role": role, "parts": [{"type": "text", "content": text}]}])
+
+
+def span(input="hello", output="Hi.", error=False, session=None, trace_id=None, tool=None):
+    """An agent's span or, with `tool`, a late child for the trace that `trace_id` names."""
+    number = next(_numbers)
+    start = 1_780_000_000_000_000_000 + number * 10**9
+    times = {"start_ns": start, "end_ns": start + 10**8, "resource": {"service.name": "shop"}}
+    if tool:
+        attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool}
+        return Span(trace_id, "b" * 16, "a" * 16, attributes=attributes, **times)
+    attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.input.messages": _said("user", input),
+        "gen_ai.output.messages": _said("assistant", output),
+    } | ({"gen_ai.conversation.id": session} if session else {})
+    return Span(f"{number:032x}", "a" * 16, error=error, attributes=attributes, **times)
+
+
+def send(store, config, *runs):
+    """Store and score runs, each given as the arguments of `span`, and return their trace ids."""
+    batch = Batch(spans=[span(**run) for run in runs])
+    records.append(store, intake.records(batch, Redactor(config.redaction), whole=True))
+    drain(store, config)
+    return [item.trace_id for item in batch.spans]
+
+
+def until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
