@@ -59,6 +59,9 @@ class Agent(Typed):
                 raise ValueError(f"{PROMPT} must be a whole argument; in a script, read $TRACEGRADE_PROMPT")
         return self
 
+    def __str__(self) -> str:
+        return self.http or self.python or shlex.join(self.words)
+
     @property
     def words(self) -> list[str]:
         return shlex.split(self.command) if isinstance(self.command, str) else self.command or []

@@ -54,6 +54,8 @@ class Trial(Model):
     counts: Counts = Field(default_factory=Counts)
     stale: list[str] = []
     """Why the baseline may no longer fit this trial."""
+    content_hint: str | None = None
+    """Set when its spans carry no content: the setting that turns it on."""
     folder: str = ""
     """Its artifacts, relative to result.json."""
 
@@ -102,6 +104,8 @@ class CaseResult(Figures):
     group_title: str = ""
     variant: str = ""
     """Empty when the suite has no variants."""
+    agent: str = ""
+    """The command, function or URL that was run."""
     hash: str = ""
     """Of what the case asked and expected; its set and its labels aside."""
     description: str = ""

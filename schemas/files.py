@@ -40,6 +40,15 @@ def parse_yaml(text: str, model: type[M], path: Path) -> M:
         raise BadInput(_mistakes(path, _reader().compose(text), model, error.errors())) from None
 
 
+def load_json(path: Path, model: type[M]) -> M:
+    """Read a file that tracegrade wrote."""
+    try:
+        return model.model_validate_json(read_text(path))
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise BadInput(f"{path}: {_dotted(first['loc'])}{_explain(first, model)}") from None
+
+
 def load_editable(path: Path) -> Any:
     """A mapping that keeps its comments and quotes through `dump_editable`. Empty if there is no file."""
     with _syntax(path):
@@ -65,6 +74,14 @@ def read_text(path: Path) -> str:
         raise BadInput(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    """All or nothing, so that an interruption leaves no half of a file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_text(text, encoding="utf-8")
+    partial.replace(path)
 
 
 def safe_name(name: str) -> str:

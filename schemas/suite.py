@@ -10,7 +10,7 @@ from tracegrade.schemas.agent import Agent, Variant
 from tracegrade.schemas.base import Typed
 from tracegrade.schemas.expectations import ExpectedBehavior
 from tracegrade.schemas.judge import ReportComparison, Rubric
-from tracegrade.schemas.replay import Fault, Origin, Replay
+from tracegrade.schemas.replay import Fault, Origin, Replay, Retired
 from tracegrade.schemas.scoring import DetectorName, Profile, Scoring
 from tracegrade.schemas.tools import Tools
 
@@ -135,6 +135,7 @@ class Suite(Typed):
     defaults: dict[str, Any] = {}
     """Merged into every task. Mappings merge key by key; a task's list replaces the default's."""
     tasks: list[Case] = []
+    retired: list[Retired] = []
 
     _path: Path = PrivateAttr(default_factory=lambda: Path("suite.yaml"))
 

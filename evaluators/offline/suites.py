@@ -6,9 +6,11 @@ from hashlib import sha256
 from pathlib import Path
 
 from tracegrade.evaluators.offline import replaying
+from tracegrade.schemas.config import Config
 from tracegrade.schemas.errors import BadInput
 from tracegrade.schemas.files import load_yaml, mistake, suggest
 from tracegrade.schemas.suite import Case, Suite
+from tracegrade.schemas.tools import Tools
 
 
 def load(path: Path) -> Suite:
@@ -54,10 +56,25 @@ def select(
     names = [case.task_name for _, case in cases]
     wanted = set() if globs else set(names)
     for glob in globs:
-        matches = {name for name in names if name == glob or fnmatchcase(name, glob)}
+        matches = {glob} if glob in names else {name for name in names if fnmatchcase(name, glob)}
         if not matches:
             raise BadInput(f"no case matches {glob!r}{suggest(glob, names)}")
         wanted |= matches
     return [
         (suite, case) for suite, case in cases if case.task_name in wanted and case_set in (None, case.set)
     ]
+
+
+def variants_of(suite: Suite, chosen: Sequence[str]) -> list[str]:
+    """All of them unless some are chosen. A suite with none has one, whose name is empty."""
+    for name in chosen:
+        if name not in suite.variants:
+            raise BadInput(f"{suite.path} has no variant {name!r}{suggest(name, suite.variants)}")
+    return list(dict.fromkeys(chosen or suite.variants or [""]))
+
+
+def tools(suite: Suite, config: Config) -> Tools:
+    """The config's, with each key that the suite sets replaced."""
+    return config.tools.model_copy(
+        update={key: getattr(suite.tools, key) for key in suite.tools.model_fields_set}
+    )

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from tracegrade.cli.experiments import FILE, conclude, home, out_option
+from tracegrade.cli.options import Project, project_options
+from tracegrade.evaluators.offline import suites
+from tracegrade.evaluators.offline.ledger import new_id
+from tracegrade.evaluators.offline.recorded import score_files
+
+
+@click.command()
+@click.argument("suite", type=FILE)
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=FILE)
+@click.option("--case", metavar="NAME", help="The case that all the traces are trials of.")
+@out_option
+@project_options
+def command(
+    project: Project, suite: Path, files: tuple[Path, ...], case: str | None, out: Path | None, as_json: bool
+) -> None:
+    """Grade trials that were recorded elsewhere. Exits 1 if a regression case fails.
+
+    Each trace names its case in the attribute test.case.name. Files of logs, such as rewards, may be
+    given beside the traces.
+    """
+    id = new_id()
+    folder = out or home(project, id)
+    experiment = score_files(
+        suites.load(suite), files, project.config, out=folder, case=case, open_store=project.store, id=id
+    )
+    conclude(experiment, folder, as_json)

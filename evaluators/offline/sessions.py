@@ -1,0 +1,156 @@
+"""An agent with a memory (a workspace and a conversation), playing cases."""
+
+import secrets
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from tracegrade.collector.batch import Batch
+from tracegrade.evaluators.offline import agents, attempts, replaying, workspaces
+from tracegrade.evaluators.offline.agents import Connected, Crashed, Reply, Turn, Unreachable
+from tracegrade.evaluators.offline.attempts import Attempt
+from tracegrade.evaluators.offline.bench import Bench
+from tracegrade.evaluators.offline.grading import Grading
+from tracegrade.evaluators.offline.inbox import Inbox
+from tracegrade.evaluators.offline.launch import Launch
+from tracegrade.evaluators.offline.processes import Deadline, TimedOut
+from tracegrade.schemas.span import NOT_PRODUCTION, TRIAL_TRACE_PREFIX
+from tracegrade.schemas.verdict import Deduction, UnscoredResult
+
+_REMOTE_PARENT = 0x300
+_LONGEST_REASON = 300
+_NO_SPANS = (
+    "the agent exported no spans. It must export OTLP to OTEL_EXPORTER_OTLP_ENDPOINT and flush before it "
+    "exits; in Python, call tracegrade.setup() and use @tracegrade.agent"
+)
+
+
+@contextmanager
+def session(bench: Bench, launch: Launch) -> Iterator["Session"]:
+    with ExitStack() as stack:
+        workspace = stack.enter_context(workspaces.fresh())
+        log = stack.enter_context((workspace.parent / "log").open("a+b", buffering=0))
+        # A port of its own ties spans to the trial, whatever ids and attributes the agent gives them.
+        inbox = None if launch.agent.http else stack.enter_context(closing(Inbox()))
+        agent = stack.enter_context(closing(agents.connect(launch, workspace, log)))
+        yield Session(bench, agent, inbox)
+
+
+@dataclass
+class Session:
+    bench: Bench
+    agent: Connected
+    inbox: Inbox | None
+    id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    messages: list[dict[str, str]] = field(default_factory=list)
+
+    def play(self, grading: Grading, number: int) -> Attempt:
+        """All the turns of a case. Raises Stopped if the experiment is interrupted."""
+        suite, case, workspace = grading.suite, grading.case, self.agent.workspace
+        attempt = Attempt(TRIAL_TRACE_PREFIX + secrets.token_hex(10), workspace=workspace)
+        self.bench.furnish(workspace, suite, case)
+        before = workspaces.snapshot(workspace)
+        identity = {
+            attempts.CASE: case.task_name,
+            attempts.SUITE: suite.name,
+            attempts.TRIAL: attempt.trace_id,
+            NOT_PRODUCTION: "true",
+        } | ({attempts.VARIANT: self.agent.launch.variant} if self.agent.launch.variant else {})
+        with replaying.stage(case.replay, case.faults, grading.tools, attempt.trace_id) as stage:
+            self._converse(
+                attempt, grading, identity, self._environment(identity, number) | stage.environment
+            )
+            attempt.files, attempt.log = workspaces.changed(workspace, before), agents.tail(self.agent.log)
+            if attempt.batch.spans:
+                failure = attempt.failure
+                ending = (
+                    {attempts.FAILURE: failure.reason, attempts.FAILED_BY: failure.grader} if failure else {}
+                )
+                attempt.batch.spans[0].attributes |= ending | {attempts.FILES: attempt.files}
+            self.bench.redactor.batch(attempt.batch)
+            attempt.assemble(grading.tools, grading.config.prices)
+            if attempt.run is None:
+                attempt.problem = attempt.problem or UnscoredResult(
+                    grader="trace", cause=self._no_run(attempt)
+                )
+            elif not attempt.problem and (problem := stage.problem(attempt.run)):
+                attempt.problem = UnscoredResult(grader="replay", cause=problem)
+        return attempt
+
+    def _converse(
+        self, attempt: Attempt, grading: Grading, identity: dict[str, str], environment: dict[str, str]
+    ) -> None:
+        case = grading.case
+        left = timeout = self.bench.timeout or case.timeout or grading.suite.timeout
+        for number, prompt in enumerate(case.prompts, 1):
+            self.messages.append({"role": "user", "content": prompt})
+            parent, reply = secrets.token_hex(8), Reply()
+            traceparent = f"00-{attempt.trace_id}-{parent}-01"
+            turn = Turn(case.task_name, self.messages, self.id, traceparent, environment)
+            deadline = Deadline.after(left, self.bench.stop)
+            try:
+                reply = self.agent.ask(turn, deadline)
+            except TimedOut:
+                attempt.failure = self._failure("timeout", f"did not finish in {timeout:g} s")
+            except Crashed as crash:
+                attempt.failure = self._failure("crash", str(crash))
+            except Unreachable as error:
+                attempt.problem = UnscoredResult(grader="agent", cause=str(error))
+                return
+            left = deadline.at - time.monotonic()  # waiting for spans is not the agent's time
+
+            batch = self._spans(attempt, parent)
+            for span in batch.spans:
+                span.resource = span.resource | identity | {attempts.TURN: number}
+                span.flags |= _REMOTE_PARENT if span.parent_id == parent else 0
+            if batch.spans:
+                said = {
+                    attempts.PROMPT: prompt,
+                    attempts.ANSWER: reply.answer,
+                    attempts.PRINTED: reply.printed,
+                }
+                first = batch.spans[0]
+                first.attributes = first.attributes | {k: v for k, v in said.items() if v is not None}
+            attempt.batch.extend(batch)
+            if attempt.failure:
+                return
+            if not (heard := Attempt(attempt.trace_id, batch)).batch.spans:
+                attempt.problem = UnscoredResult(grader="trace", cause=self._no_run(heard))
+                return
+            heard.assemble(grading.tools, grading.config.prices)
+            answer = heard.run.output if heard.run else reply.answer or reply.printed
+            self.messages.append({"role": "assistant", "content": answer or ""})
+
+    def _spans(self, attempt: Attempt, parent: str) -> Batch:
+        if self.inbox:  # the agent has exited or flushed, so all that it sent is here
+            return self.inbox.take()
+        seen = {span.span_id for span in attempt.batch.spans}
+        return self.bench.remote.wait(attempt.trace_id, self.id, parent, seen, brief=bool(attempt.failure))
+
+    def _environment(self, identity: dict[str, str], number: int) -> dict[str, str]:
+        if not self.inbox:
+            return {}
+        inherited = self.agent.launch.environment.get("OTEL_RESOURCE_ATTRIBUTES")
+        resource = [inherited, *(f"{key}={quote(value, safe='')}" for key, value in identity.items())]
+        endpoint, seed = self.inbox.endpoint, self.bench.seed
+        return {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": endpoint,
+            "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"{endpoint}/v1/traces",
+            "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": f"{endpoint}/v1/logs",
+            "OTEL_RESOURCE_ATTRIBUTES": ",".join(filter(None, resource)),
+            "TRACEGRADE_TRIAL": str(number),
+        } | ({} if seed is None else {"TRACEGRADE_SEED": str(seed + number - 1)})
+
+    def _failure(self, kind: str, what: str) -> Deduction:
+        reason = self.bench.redactor.value(f"the agent {what}")  # before it is cut, which could hide a key
+        return Deduction(
+            points=100, reason=reason.encode(errors="replace").decode()[:_LONGEST_REASON], grader=kind
+        )
+
+    def _no_run(self, attempt: Attempt) -> str:
+        if count := len(attempt.batch.spans):
+            return f"none of the {count} spans is an agent's, a model's or a tool's; see docs/frameworks.md"
+        return _NO_SPANS if self.inbox else self.bench.remote.hint
