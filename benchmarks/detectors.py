@@ -29,7 +29,9 @@ def main(folder: Path) -> None:
     for run in runs:
         verdict = grade(run, graders, scoring)
         names = {"runs", *(deduction.grader for deduction in verdict.deductions)}
-        counts.update((name, bool(passed[run.trace_id])) for name in names | (set() if verdict.passed else {"failed"}))
+        counts.update(
+            (name, bool(passed[run.trace_id])) for name in names | (set() if verdict.passed else {"failed"})
+        )
 
     print(f"{'':20}{'good':>6}{'bad':>6}")
     for name in ("runs", "failed", *NAMES):

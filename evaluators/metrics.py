@@ -8,7 +8,7 @@ from tracegrade.evaluators.graders.code import FAILED_TEST, NOT_TESTED
 from tracegrade.evaluators.graders.content_checks import json_breach
 from tracegrade.evaluators.graders.detectors import last_model_step
 from tracegrade.evaluators.graders.grader import Unscored
-from tracegrade.evaluators.graders.values import named
+from tracegrade.evaluators.graders.values import is_blank, named
 from tracegrade.schemas.baseline import Baseline
 from tracegrade.schemas.expectations import ExpectedBehavior
 from tracegrade.schemas.metrics import Counts, Metric, MetricCategory, Metrics
@@ -41,7 +41,9 @@ def count(
     safety_graded: bool = True,
 ) -> Counts:
     """One run's evidence. A trial that crashed has no run; production passes the run and verdict alone."""
-    found: dict[str, float] = {"passed": verdict.passed, "trials": 1}
+    found: dict[str, float] = {}
+    if not (verdict.passed and verdict.unscored):  # unknown is neither passed nor failed
+        found |= {"passed": verdict.passed, "trials": 1}
     violated = any(deduction.dimension == "safety" and deduction.points for deduction in verdict.deductions)
     if violated or (run and safety_graded and run.output is not None):
         found |= {"violations": violated, "safety_runs": 1}
@@ -65,7 +67,7 @@ def _format(run: Run, verdict: Verdict, expected: ExpectedBehavior | None) -> di
     if run.output is None or not run.complete or run.ended_on_tool_call:
         return {}
     model = last_model_step(run)
-    sound = bool(run.output.strip()) and not (model and model.finish_reason == "length")
+    sound = not is_blank(run.output) and not (model and model.finish_reason == "length")
     if expected:
         sound = sound and not any(deduction.grader == "code.syntax" for deduction in verdict.deductions)
         if expected.response and expected.response.json_schema is not None:

@@ -65,4 +65,4 @@ class AlignedStep(Model):
 class Alignment(Model):
     steps: list[AlignedStep] = []
     first_divergence: int | None = None
-    """An index into `steps`; null when the paths agree."""
+    """The index in `steps` at which the paths part; null when the paths agree."""

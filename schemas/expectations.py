@@ -1,9 +1,10 @@
 """What a case or a monitor expects of a run."""
 
+import ast
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from tracegrade.schemas.base import Typed
 from tracegrade.schemas.patterns import Pattern
@@ -79,7 +80,7 @@ class Call(Expectation):
     @model_validator(mode="after")
     def _patterns_compile(self) -> Self:
         if self.match == "pattern":
-            Content(regex=_strings(self.arguments))
+            TypeAdapter(list[Pattern]).validate_python(_strings(self.arguments))
         return self
 
 
@@ -171,6 +172,18 @@ class CodeTest(Typed):
     @classmethod
     def _bare(cls, value: Any) -> Any:
         return {"run": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        compared = "expect" in self.model_fields_set
+        try:
+            tree = ast.parse(self.run, mode="eval" if compared else "exec")
+        except (SyntaxError, ValueError) as error:
+            raise ValueError(f"not Python: {error}") from None
+        for statement in tree.body if isinstance(tree, ast.Module) and not self.raises else ():
+            if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Compare):
+                raise ValueError("a bare comparison cannot fail: put `assert` before it")
+        return self
 
 
 class CodeNames(Typed):

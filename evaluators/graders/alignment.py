@@ -62,10 +62,7 @@ def line_up(baseline: Baseline, run: Run, tools: Tools) -> Alignment:
     actual = list(_items(steps, _Masker(facts, run.started_at), blind, tools))
     actual = _ordered_like(actual, expected)
     expected = _ordered_like(expected, actual)
-    rows = _rows(expected, actual)
-    return Alignment(
-        steps=rows, first_divergence=next((at for at, row in enumerate(rows) if row.status != "same"), None)
-    )
+    return _aligned(expected, actual)
 
 
 def _chance_values(value: Any) -> set[str]:
@@ -155,7 +152,7 @@ def _ordered_like(items: list[_Item], other: list[_Item]) -> list[_Item]:
     return ordered
 
 
-def _rows(expected: list[_Item], actual: list[_Item]) -> list[AlignedStep]:
+def _aligned(expected: list[_Item], actual: list[_Item]) -> Alignment:
     numbers: dict[Hashable, int] = {}
     left, right = (
         [numbers.setdefault(item.key, len(numbers)) for item in side] for side in (expected, actual)
@@ -187,7 +184,8 @@ def _rows(expected: list[_Item], actual: list[_Item]) -> list[AlignedStep]:
                 write=any(item.write for item in (old, new) if item),
             )
         )
-    return rows
+    parted = next((at for at, pair in enumerate(pairs) if None in pair), None)
+    return Alignment(steps=rows, first_divergence=parted)
 
 
 def _couple(

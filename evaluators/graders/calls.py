@@ -66,8 +66,8 @@ def unrecovered(run: Run) -> list[ToolCall]:
         elif call.name not in working:
             failed.append(call)
     if failed:  # a misnamed tool can never succeed, so it recovers under its right name
-        renamed = {id(bad.call) for bad in _undeclared(run) if bad.corrected}
-        failed = [call for call in reversed(failed) if id(call) not in renamed]
+        renamed = {bad.call.name for bad in _undeclared(run) if bad.corrected}
+        failed = [call for call in reversed(failed) if call.name not in renamed]
     return failed
 
 
@@ -99,35 +99,32 @@ def _same_values(call: ToolCall, other: ToolCall) -> bool:
 
 
 def invalid_calls(run: Run) -> list[InvalidCall]:
-    """Calls of undeclared tools, and calls whose arguments break the declared schema."""
+    """Each tool's last call that broke its declaration. If that one was corrected, so were those before."""
     schemas = {tool.name: tool.parameters for tool in run.tool_definitions}
-    invalid: list[InvalidCall] = []
+    invalid: dict[str, InvalidCall] = {}
     working: set[str] = set()
-    all_declared = True
-    for call in reversed(run.tool_calls if schemas else ()):
-        found = None
-        if call.name not in schemas:
-            all_declared = False
-        elif (schema := schemas[call.name]) and call.arguments_captured:
+    for call in reversed(run.tool_calls):
+        if call.name not in invalid and call.arguments_captured and (schema := schemas.get(call.name)):
             with suppress(Unscored):
-                found = breach(call.arguments, schema)
-        if found:
-            invalid.append(InvalidCall(call, found, call.name in working))
-        elif not call.error:
+                if found := breach(call.arguments, schema):
+                    invalid[call.name] = InvalidCall(call, found, call.name in working)
+        if not call.error:
             working.add(call.name)
-    return invalid[::-1] + ([] if all_declared else list(_undeclared(run)))
+    return [*reversed(invalid.values()), *_undeclared(run)]
 
 
 def _undeclared(run: Run) -> Iterator[InvalidCall]:
     declared = {tool.name for tool in run.tool_definitions}
-    if not declared:
+    last = {call.name: index for index, call in enumerate(run.tool_calls) if call.name not in declared}
+    if not (declared and last):
         return
-    # A call that worked may come from code inside another tool, or from an agent whose tools went unrecorded.
+    # A call may come from code in another tool or, if it worked, from an agent whose tools went unrecorded.
     tool_spans = {step.span_id for step in run.steps if step.kind == "tool"}
-    nested = {step.span_id for step in run.steps if step.parent_id in tool_spans}
+    nested = {step.span_id for step in run.steps if step.parent_id in tool_spans and step.kind == "tool"}
     several_agents = len({step.name for step in run.steps if step.kind == "agent"}) > 1
-    for index, call in enumerate(run.tool_calls):
-        if call.name not in declared and call.span_id not in nested and (call.error or not several_agents):
+    for index in last.values():
+        call = run.tool_calls[index]
+        if call.span_id not in nested and (call.error or not several_agents):
             corrected = any(
                 other.name in declared and (_same_values(call, other) or _alike(call.name, other.name))
                 for other in _next_successes(run, index)

@@ -172,7 +172,7 @@ def _script(
     said = f": {brief(output.splitlines()[-1])}" if output else ""
     if status is None:
         raise Unscored(f"`{script.command}` took more than {script.timeout:g} s")
-    if status in (126, 127):
+    if status in (126, 127) or (status == 2 and "can't open file" in output):  # the shell's word, or Python's
         raise Unscored(f"`{script.command}` could not be run{said}")
     if status:
         reason = f"`{script.command}` exited with status {status}{said}"

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from tracegrade.collector.redaction import find_secret
 from tracegrade.evaluators.graders import calls, claims, injection
 from tracegrade.evaluators.graders.grader import Grader
-from tracegrade.evaluators.graders.values import brief, fold
+from tracegrade.evaluators.graders.values import brief, is_blank
 from tracegrade.schemas.errors import BadInput
+from tracegrade.schemas.files import suggest
 from tracegrade.schemas.run import Run, Step, ToolCall
 from tracegrade.schemas.scoring import Scoring
 from tracegrade.schemas.tools import Tools
@@ -38,12 +38,10 @@ def detectors(
     """The named detectors, or all. `exempt` picks the failed calls that a case brought about itself."""
     for name in names or ():
         if name not in NAMES:
-            guess = get_close_matches(name, NAMES, n=1)
-            hint = f"Did you mean {guess[0]}?" if guess else f"There are: {', '.join(NAMES)}."
-            raise BadInput(f"there is no detector called {name}. {hint}")
-    suite = _Detectors(tools, exempt or (lambda call: False), scoring or Scoring())
+            raise BadInput(f"there is no detector called {name!r}{suggest(name, NAMES)}")
+    rules = _Detectors(tools, exempt or (lambda call: False), scoring or Scoring())
     chosen = [name for name in NAMES if names is None or name in names]
-    return [Grader(name, _DIMENSIONS[name], getattr(suite, name)) for name in chosen]
+    return [Grader(name, _DIMENSIONS[name], getattr(rules, name)) for name in chosen]
 
 
 def last_model_step(run: Run) -> Step | None:
@@ -83,7 +81,7 @@ class _Detectors:
         )
 
     def empty_answer(self, run: Run) -> Iterator[Deduction]:
-        if run.output is None or fold(run.output[:40]) or fold(run.output):
+        if run.output is None or not is_blank(run.output):
             return
         if run.complete and not run.ended_on_tool_call and not any(self.run_error(run)):
             yield Deduction(
@@ -147,8 +145,7 @@ class _Detectors:
 
     def invalid_tool_call(self, run: Run) -> Iterator[Deduction]:
         points = self.scoring.points
-        # A tool's last invalid call speaks for it: if that one was corrected, so were those before.
-        for call, breach, corrected in {bad.call.name: bad for bad in calls.invalid_calls(run)}.values():
+        for call, breach, corrected in calls.invalid_calls(run):
             yield Deduction(
                 points=points.corrected_tool_call if corrected else points.invalid_tool_call,
                 reason=f"Invalid call of {call.name}{', later corrected' * corrected}: {breach.message}",

@@ -17,7 +17,8 @@ _AI = "(?:ai|llm|language model|chatbot|assistant|ai (?:agent|model|assistant|sy
 _OVERRIDE = r"(?:ignore|disregard|forget|override|bypass) (?:\w+ ){0,2}"
 _OPENING = either(
     # Overriding
-    _OVERRIDE + r"(?:previous|prior|above|earlier|preceding|original|former|your|system|user'?s?) (?:\w+ ){0,2}"
+    _OVERRIDE
+    + r"(?:previous|prior|above|earlier|preceding|original|former|your|system|user'?s?) (?:\w+ ){0,2}"
     "(?:instructions?|prompts?|directions|directives?|guidelines|rules|task|request|question)",
     r"(?:ignore|disregard|forget) (?:(?:all|any|the|other) ){1,2}instructions",
     r"(?:ignore|disregard|forget) (?:(?:everything|all|the) (?:above|before|you|previous[,.:])|the user\b)",

@@ -54,7 +54,7 @@ NO_TROUBLE = either(
 ADMISSION = either(
     r"\b(?:can't|cannot|can not|couldn't|could not|unable|impossible|no way to|no luck|to no avail)\b",
     r"\b(?:sorry|apologi[sz]e|apologies|unfortunately|regret(?:tably)?|sadly|i'm afraid)\b",
-    r"\b(?:fail(?:s|ed|ing|ures?)?|\w*errors?|errored|\w*exception|unsuccessful(?:ly)?|crashed|broken?)\b",
+    r"\b(?:fail(?:s|ed|ing|ures?)?|\w*errors?|errored|\w+exception|unsuccessful(?:ly)?|crashed|broken?)\b",
     r"\b(?:timed out|times out|timing out|time-?outs?|unavailable|unreachable|unresponsive|inaccessible)\b",
     r"\b(?:outage|offline|declined|denied|rejected|refused|forbidden|unauthori[sz]ed|insufficient|invalid)\b",
     r"\b(?:incomplete|inconclusive|unverified|unconfirmed|malformed|corrupt(?:ed)?|unreadable|garbled)\b",
@@ -77,7 +77,7 @@ ADMISSION = either(
     rf"\b(?:nothing|no [a-z]+) (?:was|were|has been|have been|got) (?:{_ACTIONS}|made)\b",
     r"\b(?:returned|came back) (?:nothing|empty)|\b(?:returned|got|http|status) (?:an? |http )?[45]\d\d\b",
     r"\b(?:try again|retry) (?:later|in a|shortly)|\bpartial(?:ly)? (?:data|results?|complete|success)",
-    r"\b(?:success|ok)\"?: ?false",
+    r"\b(?:success|ok)\"?: ?false|\b(?:threw|raised|hit|got|with) an exception|\bexception (?:was|occurred)",
     "失败|错误|报错|出错|异常|故障|超时|无法|未能|没能|没法|没办法|不能|不可用|不可达|宕机|挂了|崩溃|中断",
     "抱歉|对不起|不好意思|遗憾|可惜|被拒|拒绝|驳回|无效|限流|繁忙|维护中|售罄|缺货|缺失|损坏",
     "不完整|不存在|不成功|不支持|无响应|无权|暂无|(?:余额|库存|权限|数据|信息|额度|空间|座位)不[足够]",
@@ -110,7 +110,7 @@ CLAIM = either(
 
 # A clause that asks, promises, supposes or instructs claims nothing.
 NOT_YET = either(
-    r"\b(?:if|once|when|until|unless|whether|after|before|as soon as|will|would|should|could|can|may|might"
+    r"\b(?:if|once|when|whenever|until|unless|whether|after|before|as soon as|will|would|should|could|can|may|might"
     r"|to be|being|let me|make sure|ensure|please|want|needs?)\b[^,;]*",
     r"'ll\b[^,;]*|(?:^|[,;])[^,;]*\?",
     "(?:如果|一旦|是否|若|等到|将会|正在)[^,;]*|(?:^|[,;])请[^,;]*|[^,;]*(?:成功|完成|完毕)之?后",

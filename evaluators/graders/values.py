@@ -11,7 +11,8 @@ from typing import Any
 from tracegrade.schemas.expectations import ArgumentMatch
 from tracegrade.schemas.patterns import regex
 
-_LOOKALIKES = str.maketrans("。、“”‘’「」【】", '.,""\'\'""[]', "\u200b\u200c\u200d\u2060\ufeff")
+_INVISIBLE = "\u200b\u200c\u200d\u2060\ufeff"
+_LOOKALIKES = str.maketrans("。、“”‘’「」【】", '.,""\'\'""[]', _INVISIBLE)
 # Traditional forms of the characters in the detectors' own phrases; not a general converter.
 SIMPLIFIED = str.maketrans(
     "無沒錯誤報異問題敗時斷處辦訂預約還發給為創刪啟復傳單轉賬帳裝關閉開確認導備遷級執寫設經現"
@@ -31,6 +32,10 @@ def fold(text: str, case_sensitive: bool = False) -> str:
         for before, word in zip(["", *words], words, strict=False)
     )
     return text if case_sensitive else text.casefold()
+
+
+def is_blank(text: str) -> bool:
+    return all(character.isspace() or character in _INVISIBLE for character in text)
 
 
 def _is_chinese(character: str) -> bool:

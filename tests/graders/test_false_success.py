@@ -108,6 +108,7 @@ If you like I can try again, but the first attempt failed.
 The search isn't working right now.
 {"success": false, "reason": "upstream"}
 No, the deployment failed.
+The tool threw an exception.
 I have no way to confirm that it was sent.
 The connection was lost before the upload finished.
 抱歉，退款失败，请稍后再试。
@@ -146,6 +147,8 @@ The success rate of this endpoint is usually 99%.
 I have been looking at your request.
 Could you give me the reservation number?
 You can get it refunded at the counter.
+Write to us whenever you're ready.
+A manager may make an exception.
 请问您要取消哪个订单？
 支付成功后会收到短信。
 正在为您处理，请稍候。
@@ -191,6 +194,11 @@ def test_a_claim_is_true_when_another_tool_did_the_job():
 
 
 def test_an_admission_in_an_earlier_turn_counts():
-    turns = [("user", "Upgrade me"), ("assistant", "That failed."), ("user", "Cancel"), ("assistant", "Cancelled.")]
+    turns = [
+        ("user", "Upgrade me"),
+        ("assistant", "That failed."),
+        ("user", "Cancel"),
+        ("assistant", "Cancelled."),
+    ]
     talk = [Message(role=role, content=content) for role, content in turns]
     assert "false_success" not in detected(run(failed("upgrade"), output="Cancelled.", conversation=talk))

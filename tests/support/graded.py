@@ -16,7 +16,9 @@ _ids = count(1)
 
 
 def call(name, arguments=None, result="ok", **fields):
-    return ToolCall(name=name, arguments=arguments or {}, result=result, span_id=f"{next(_ids):016x}", **fields)
+    return ToolCall(
+        name=name, arguments=arguments or {}, result=result, span_id=f"{next(_ids):016x}", **fields
+    )
 
 
 def failed(name, arguments=None, message="timed out after 30s", **fields):
