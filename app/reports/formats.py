@@ -1,0 +1,78 @@
+"""Figures as text. What is unknown is a dash, never 0."""
+
+import json
+from datetime import UTC, datetime
+from math import floor, log10
+from typing import Any
+
+UNKNOWN = "–"
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return UNKNOWN
+    # Rounding must not hide the one failure in ten thousand.
+    if 0.9995 <= share < 1:
+        return ">99.9%"
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    return number(share * 100) + "%"
+
+
+def interval(bounds: tuple[float, float] | None) -> str:
+    return f"{bounds[0] * 100:.0f}–{bounds[1] * 100:.0f}%" if bounds else ""
+
+
+def number(value: float | None, digits: int = 1) -> str:
+    if value is None:
+        return UNKNOWN
+    return f"{value:z,.{digits}f}".rstrip("0").rstrip(".") if digits else f"{value:z,.0f}"
+
+
+def compact(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    for size, least, suffix in ((1e9, 999.95e6, "B"), (1e6, 999_950, "M"), (1e3, 10_000, "k")):
+        if abs(value) >= least:
+            return number(value / size) + suffix
+    return number(value, 0 if abs(value) >= 100 else 1)
+
+
+def duration(ms: float | None) -> str:
+    if ms is None:
+        return UNKNOWN
+    for size, least, unit in ((3_600_000, 7_200_000, "h"), (60_000, 120_000, "min"), (1000, 999.5, "s")):
+        if abs(ms) >= least:
+            return f"{number(ms / size)} {unit}"
+    return f"{number(ms, 0 if abs(ms) >= 10 else 1)} ms"
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return UNKNOWN
+    if not usd:
+        return "$0"
+    if abs(usd) >= 0.1:
+        return f"${usd:,.{0 if abs(usd) >= 1000 else 2}f}"
+    return f"${usd:.{min(8, 1 - floor(log10(abs(usd))))}f}"
+
+
+def moment(at: datetime | None, seconds: bool = False) -> str:
+    if at is None:
+        return UNKNOWN
+    return at.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S UTC" if seconds else "%Y-%m-%d %H:%M UTC")
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def clip(value: Any, most: int = 200, indent: int | None = None) -> str:
+    """Any value as text, which says so when it is cut."""
+    if not isinstance(value, str):
+        value = json.dumps(value, ensure_ascii=False, indent=indent, default=str)
+    return str(value) if len(value) <= most else f"{value[:most]}… ({len(value) - most:,} more characters)"
