@@ -90,6 +90,7 @@ PERSONAL = (
     Kind(
         "email",
         r"(?:\\[nrt]|\\u[0-9a-fA-F]{4})?([A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)*\.[A-Za-z]{2,})",
+        lambda address: not address.endswith("@masked.example.com"),  # promotion's stand-ins
     ),
     Kind(
         "id_number",

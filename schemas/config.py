@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, field_validator
 
 from tracegrade.schemas.agent import Agent
 from tracegrade.schemas.base import Typed
@@ -35,6 +35,15 @@ class Monitor(Typed):
     detectors: list[DetectorName] | None = None
     """Replaces the default detectors on the runs that it grades."""
     graders: list[str] = []
+
+    @field_validator("expected_behavior")
+    @classmethod
+    def _fit_for_production(cls, expected: ExpectedBehavior | None) -> ExpectedBehavior | None:
+        if expected and expected.files:
+            raise ValueError("a monitor cannot check `files`: production runs have no workspace")
+        if expected and expected.code and expected.code.tests:
+            raise ValueError("a monitor cannot have `code.tests`: they would execute code from traces")
+        return expected
 
 
 class Redaction(Typed):

@@ -105,6 +105,9 @@ class Store:
         store._closing.callback(lock.release)
         return store
 
+    def ping(self) -> None:
+        self.execute("SELECT 1")
+
     def query(self, sql: str, **params: Any) -> list[dict[str, Any]]:
         with self.client() as client:
             return list(client.query(sql, params).named_results())

@@ -26,7 +26,7 @@ class Ticket(msgspec.Struct, array_like=True):
     """The queue's rows: moment, due and times."""
     moments: list[int]
     """Every arrival of the trace, covered by a verdict or not."""
-    bytes: int
+    bytes: float
     quiet: float
     """Seconds since its last arrival."""
 

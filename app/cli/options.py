@@ -3,6 +3,7 @@
 import getpass
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,24 @@ from tracegrade.store.door import served_config
 json_option = click.option(
     "--json", "as_json", is_flag=True, envvar="TRACEGRADE_JSON", help="Print one JSON document."
 )
+
+
+class Since(click.ParamType[datetime]):
+    """A time ago, or a date."""
+
+    name = "when"
+    UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        number, unit = str(value)[:-1], self.UNITS.get(str(value)[-1:].lower())
+        try:
+            if unit:
+                return datetime.now(UTC) - timedelta(**{unit: float(number)})
+            return datetime.fromisoformat(str(value)).astimezone(UTC)
+        except (ValueError, OverflowError):
+            self.fail(
+                f"{value!r} is neither a span such as 30m, 24h, 7d or 2w, nor a date such as 2026-05-02"
+            )
 
 
 @dataclass

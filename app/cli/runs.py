@@ -1,0 +1,217 @@
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import chain, islice
+from typing import Any
+
+import click
+from pydantic_core import to_json
+from rich.text import Text
+
+from tracegrade.cli.options import Project, Since, project_options
+from tracegrade.cli.output import err, line, out, outcome, plain, print_json, table
+from tracegrade.evaluators.online import reading
+from tracegrade.schemas.errors import NotFound
+from tracegrade.schemas.run import Run, Step
+from tracegrade.store import runs
+
+SHOWN_STEPS, DEEPEST = 300, 12
+KIND_STYLES = {"agent": "magenta", "model": "blue", "tool": "cyan", "retrieval": "cyan", "other": "dim"}
+
+
+@click.group()
+def command() -> None:
+    """List and read scored runs."""
+
+
+@command.command("list")
+@click.option("--service")
+@click.option("--session", "session_id", help="One conversation.")
+@click.option("--badcase", "badcase_id", help="The runs of one bad case.")
+@click.option("--failed", is_flag=True, help="Failed runs only.")
+@click.option("--since", type=Since(), help="Such as 24h, 7d or a date.")
+@click.option("--search", help="Text in the input or the answer.")
+@click.option("--limit", type=click.IntRange(min=1), help="[default: 50; with --json, all]")
+@project_options
+def list_runs(project: Project, as_json: bool, failed: bool, limit: int | None, **filters: Any) -> None:
+    """Newest first."""
+    where = runs.Filter(passed=False if failed else None, **filters)
+    with project.store() as store:
+        rows = list(islice(chain.from_iterable(runs.pages(store, where)), limit or (None if as_json else 50)))
+        if as_json:
+            print_json(list(reading.whole(store, project.config, rows)))
+            print_hints(rows)
+            return
+        total = runs.count(store, where)
+    if not rows:
+        out.print("No runs. Start `tracegrade serve` and point an agent at it, or `tracegrade ingest FILE`.")
+        return
+    listing = table(
+        "trace", "started", "service", "", ">score", ">tools", ">tokens", ">cost", ">time", "input"
+    )
+    for row in rows:
+        run = reading.summary(row)
+        listing.add_row(
+            run.trace_id[:12],
+            when(run.started_at),
+            line(run.service, 20),
+            outcome(row["passed"]) + ("?" if row["unscored"] or run.content_hint else ""),
+            f"{row['score']:g}",
+            str(row["tool_calls"]),
+            _tokens(run),
+            _cost(run.cost_usd),
+            _time(run.duration_ms),
+            line(run.input, max(20, out.width - 104)),
+        )
+    out.print(listing)
+    if any(row["unscored"] or row["content_hint"] for row in rows):
+        out.print("? Part of the run could not be graded.", style="dim")
+    out.print(
+        f"{len(rows):,} of {total:,}. Read one: tracegrade runs show {rows[0]['trace_id'][:12]}", style="dim"
+    )
+    print_hints(rows)
+
+
+@command.command()
+@click.argument("trace_id")
+@project_options
+def show(project: Project, as_json: bool, trace_id: str) -> None:
+    """One run, with its steps and verdict. The start of its id will do."""
+    with project.store() as store:
+        run = reading.get_run(store, project.config, trace_id)
+    (print_json if as_json else print_run)(run)
+
+
+@command.command()
+@click.argument("session_id")
+@project_options
+def conversation(project: Project, as_json: bool, session_id: str) -> None:
+    """The runs that share a session id, oldest first."""
+    with project.store() as store:
+        turns = reading.conversation(store, project.config, session_id)
+    if not turns:
+        raise NotFound(f"no run has the session id {session_id}")
+    if as_json:
+        print_json(turns)
+        return
+    for run in turns:
+        out.print(_heading(run))
+        _print_dialogue(run)
+        out.print()
+
+
+def print_hints(rows: Iterable[runs.Row]) -> None:
+    for service, hint in {row["service"]: row["content_hint"] for row in rows if row["content_hint"]}.items():
+        warning = f"{service or 'A service'} sends no content, so its answers are not graded. {hint}"
+        err.print(plain(warning), style="yellow")
+
+
+def print_run(run: Run) -> None:
+    out.print(_heading(run))
+    facts = [
+        run.service,
+        run.version,
+        run.model,
+        _time(run.duration_ms),
+        f"{_tokens(run)} tokens",
+        _cost(run.cost_usd),
+    ]
+    out.print(plain(" · ".join(fact for fact in facts if fact and not fact.startswith("-"))), style="dim")
+    out.print()
+    _print_dialogue(run)
+    out.print()
+    _print_steps(run)
+    if verdict := run.verdict:
+        for deduction in verdict.deductions:
+            out.print(
+                Text.assemble(
+                    (f"-{deduction.points:g} {plain(deduction.grader)}  ", "red"), plain(deduction.reason)
+                )
+            )
+        for unscored in verdict.unscored:
+            out.print(plain(f"unscored: {unscored.grader}: {unscored.cause}"), style="yellow")
+        if label := verdict.label:
+            out.print(
+                Text.assemble(
+                    plain(f"{label.reviewer} labelled it "), outcome(label.passed), plain(f" {label.reason}")
+                )
+            )
+    if run.content_hint:
+        out.print(
+            f"The spans carry no content, so the answer is not graded. {run.content_hint}", style="yellow"
+        )
+
+
+def _heading(run: Run) -> Text:
+    heading = Text.assemble((run.trace_id, "bold"), f"  {when(run.started_at)}  ")
+    if run.verdict:
+        heading += outcome(run.verdict.passed) + f" {run.verdict.score:g}"
+    return heading + Text("" if run.complete else "  incomplete", "yellow")
+
+
+def _print_dialogue(run: Run) -> None:
+    said = [(message.role, message.content) for message in run.conversation]
+    for role, content in said if len(said) > 2 else [("user", run.input), ("assistant", run.output)]:
+        words = Text("not captured", "dim") if content is None else Text(plain(content))
+        out.print(Text("user   " if role == "user" else "agent  ", "bold") + words, soft_wrap=True)
+
+
+def _print_steps(run: Run) -> None:
+    ids = {step.span_id for step in run.steps}
+    children: defaultdict[str | None, list[Step]] = defaultdict(list)
+    for step in run.steps:
+        children[step.parent_id if step.parent_id in ids else None].append(step)
+    blamed = {d.span_id: d.grader for d in run.verdict.deductions} if run.verdict else {}
+    stack = [(step, "", "") for step in reversed(children.pop(None, []))]
+    shown = 0
+    while stack and shown < SHOWN_STEPS:
+        step, indent, branch = stack.pop()
+        out.print(
+            Text(indent + branch, "dim") + _step(step, blamed.get(step.span_id)),
+            no_wrap=True,
+            overflow="ellipsis",
+        )
+        shown += 1
+        indent = (indent + {"├─ ": "│  ", "└─ ": "   ", "": ""}[branch])[: DEEPEST * 3]
+        below = reversed(children.pop(step.span_id, []))
+        stack += [(child, indent, "├─ " if number else "└─ ") for number, child in enumerate(below)]
+    if shown < len(run.steps):
+        out.print(f"and {len(run.steps) - shown:,} more steps; --json has them all", style="dim")
+    out.print()
+
+
+def _step(step: Step, blamed_by: str | None) -> Text:
+    text = Text.assemble((f"{step.kind} ", KIND_STYLES[step.kind]), line(step.name, 40))
+    text.append(f"  {_time(step.duration_ms)}", "dim")
+    if step.input_tokens is not None:
+        text.append(f"  {step.input_tokens:,} → {step.output_tokens or 0:,} tokens", "dim")
+    if blamed_by:
+        text.append(f"  ◀ {plain(blamed_by)}", "bold red")
+    if step.kind == "tool" and step.input is not None:
+        text.append(f"  {_value(step.input)}")
+    if step.error:
+        text.append(f"  {line(step.error_message or 'failed')}", "red")
+    elif step.kind == "tool" and step.output is not None:
+        text.append(f" → {_value(step.output)}", "dim")
+    return text
+
+
+def _value(value: Any) -> str:
+    return line(value if isinstance(value, str) else to_json(value).decode())
+
+
+def when(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M}"
+
+
+def _tokens(run: Run) -> str:
+    unknown = run.input_tokens is None and run.output_tokens is None
+    return "-" if unknown else f"{(run.input_tokens or 0) + (run.output_tokens or 0):,}"
+
+
+def _cost(usd: float | None) -> str:
+    return "-" if usd is None else f"${usd:.4f}"
+
+
+def _time(milliseconds: float) -> str:
+    return f"{milliseconds:.0f} ms" if milliseconds < 1000 else f"{milliseconds / 1000:.1f} s"

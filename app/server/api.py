@@ -1,0 +1,163 @@
+"""The JSON API for runs, bad cases and scores."""
+
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import APIRouter, Body, Query, Request
+from pydantic import AfterValidator, Field
+
+from tracegrade.collector import intake
+from tracegrade.collector.batch import Batch
+from tracegrade.collector.otlp_json import text
+from tracegrade.collector.redaction import Redactor
+from tracegrade.evaluators.online import badcases, reading
+from tracegrade.schemas.badcase import BadCase, Status
+from tracegrade.schemas.base import Model, Typed
+from tracegrade.schemas.run import Run
+from tracegrade.schemas.span import Log
+from tracegrade.store import Store, queue, records, runs
+from tracegrade.store.badcases import count_open
+
+router = APIRouter(prefix="/api/v1")
+sending = APIRouter(prefix="/api/v1")
+
+Item = TypeVar("Item")
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+
+class Listing(Model, Generic[Item]):
+    items: list[Item]
+    next: str | None
+
+
+class Stats(Model):
+    spans: int
+    runs: int
+    pending: int
+    badcases: int
+
+
+class Feedback(Model):
+    trace_id: Annotated[str, Field(pattern="^[0-9a-fA-F]{32}$"), AfterValidator(str.lower)]
+    name: str = Field(min_length=1, max_length=200)
+    value: float = Field(allow_inf_nan=False)
+    comment: str | None = None
+
+
+class Dismissal(Typed):
+    note: str = ""
+    actor: str = "api"
+
+
+class Census:
+    """Counts for /stats. They are exact, but while traces are pending, slow ones are reused for a while."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._last = Stats(spans=0, runs=0, pending=0, badcases=0)
+        self._good_until = 0.0
+
+    def __call__(self) -> Stats:
+        pending = queue.backlog(self._store).traces  # first: once it is 0, the counts below are final
+        started = time.monotonic()
+        if not pending or started >= self._good_until:
+            store = self._store
+            self._last = Stats(
+                spans=records.count_spans(store),
+                runs=runs.count(store),
+                pending=0,
+                badcases=count_open(store),
+            )
+            large = self._last.spans > 500_000
+            self._good_until = started + 30 * (time.monotonic() - started) if large and pending else 0
+        return self._last.model_copy(update={"pending": pending})
+
+
+@router.get("/stats")
+def stats(request: Request) -> Stats:
+    census: Census = request.app.state.census
+    return census()
+
+
+@router.get("/runs")
+def list_runs(
+    request: Request,
+    limit: Limit = 100,
+    cursor: str | None = None,
+    service: str | None = None,
+    agent: str | None = None,
+    version: str | None = None,
+    model: str | None = None,
+    environment: str | None = None,
+    session_id: str | None = None,
+    user_id: str | None = None,
+    badcase_id: str | None = None,
+    passed: Annotated[bool | None, Query(alias="pass")] = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    search: str | None = None,
+) -> Listing[Run]:
+    store, config = request.app.state.store, request.app.state.config
+    where = runs.Filter(
+        since=since and since.replace(tzinfo=since.tzinfo or UTC),
+        until=until and until.replace(tzinfo=until.tzinfo or UTC),
+        service=service,
+        agent=agent,
+        version=version,
+        model=model,
+        environment=environment,
+        session_id=session_id,
+        user_id=user_id,
+        badcase_id=badcase_id,
+        passed=passed,
+        search=search,
+    )
+    page = runs.page(store, where, limit, cursor)
+    return Listing[Run](items=list(reading.whole(store, config, page.rows)), next=page.next)
+
+
+@router.get("/runs/{trace_id}")
+def get_run(request: Request, trace_id: str) -> Run:
+    return reading.get_run(request.app.state.store, request.app.state.config, trace_id)
+
+
+@router.get("/badcases")
+def list_badcases(
+    request: Request,
+    limit: Limit = 100,
+    cursor: Annotated[int, Query(ge=0)] = 0,
+    status: Status | None = None,
+    service: str | None = None,
+) -> Listing[BadCase]:
+    cases = badcases.listing(request.app.state.store, status, service, limit + 1, cursor)
+    return Listing[BadCase](items=cases[:limit], next=str(cursor + limit) if len(cases) > limit else None)
+
+
+@router.get("/badcases/{badcase_id}")
+def get_badcase(request: Request, badcase_id: str) -> BadCase:
+    return badcases.get(request.app.state.store, badcase_id)
+
+
+@router.post("/badcases/{badcase_id}/dismiss")
+def dismiss(request: Request, badcase_id: str, body: Annotated[Dismissal | None, Body()] = None) -> BadCase:
+    body = body or Dismissal()
+    return badcases.record(
+        request.app.state.store, badcase_id, "dismissed", text(body.actor), text(body.note)
+    )
+
+
+@sending.post("/scores")
+def add_score(request: Request, score: Feedback) -> dict[str, str]:
+    """A score may come before its trace does. The newest of a name counts."""
+    attributes = {
+        "gen_ai.evaluation.name": text(score.name),
+        "gen_ai.evaluation.score.value": score.value,
+        "gen_ai.evaluation.explanation": text(score.comment),
+    }
+    event = Log(
+        score.trace_id, name="gen_ai.evaluation.result", time_ns=time.time_ns(), attributes=attributes
+    )
+    redactor = Redactor(request.app.state.config.redaction)
+    records.append(request.app.state.store, intake.records(Batch(logs=[event]), redactor))
+    return {"trace_id": score.trace_id}

@@ -1,0 +1,58 @@
+"""The routes that each role serves."""
+
+from importlib.metadata import version
+from typing import Literal
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+
+from tracegrade import pages
+from tracegrade.collector.receivers import Receiver
+from tracegrade.schemas.config import Config
+from tracegrade.schemas.errors import BadInput, NotFound, TracegradeError
+from tracegrade.server import api, review_api
+from tracegrade.server.metrics import Metrics
+from tracegrade.store import Store
+
+Role = Literal["all", "collector", "evaluator", "web"]
+
+
+def application(store: Store, config: Config, role: Role, receiver: Receiver, metrics: Metrics) -> FastAPI:
+    # The interactive docs load from a CDN, so only the OpenAPI document is served.
+    app = FastAPI(
+        title="tracegrade",
+        version=version("tracegrade"),
+        openapi_url="/api/v1/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.store, app.state.config, app.state.census = store, config, api.Census(store)
+    app.add_exception_handler(TracegradeError, _explained)
+    app.add_exception_handler(RequestValidationError, _invalid)
+
+    @app.get("/healthz")
+    def healthz() -> dict[str, str]:
+        store.ping()
+        return {"status": "ok"}
+
+    app.include_router(metrics.router)
+    if role in ("all", "collector"):
+        app.include_router(receiver.routes())
+        app.include_router(api.sending)
+    if role in ("all", "web"):
+        for router in api.router, review_api.router, getattr(pages, "router", None):
+            if router:
+                app.include_router(router)
+    return app
+
+
+def _explained(request: Request, error: Exception) -> JSONResponse:
+    status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, BadInput) else 503
+    return JSONResponse({"message": str(error)}, status, {"Retry-After": "1"} if status == 503 else None)
+
+
+def _invalid(request: Request, error: Exception) -> JSONResponse:
+    assert isinstance(error, RequestValidationError)
+    causes = [f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()]
+    return JSONResponse({"message": "; ".join(causes).encode(errors="replace").decode()}, 400)

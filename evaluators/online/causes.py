@@ -1,0 +1,128 @@
+"""Why a run failed, put so that runs which failed alike agree."""
+
+import unicodedata
+from hashlib import sha256
+from itertools import groupby, pairwise
+
+from tracegrade.schemas.badcase import Cause
+from tracegrade.schemas.patterns import regex
+from tracegrade.schemas.run import Run
+from tracegrade.schemas.verdict import Deduction, Verdict
+
+ALIKE = 0.45  # the share of their words that two prompts need in common
+
+_TITLES = {
+    "run_error": "The run fails: {error}",
+    "empty_answer": "The agent says nothing",
+    "truncated_answer": "The answer is cut off at the token limit",
+    "tool_error": "{tool} fails: {error}",
+    "false_success": "Claims success after {tool} fails: {error}",
+    "loop": "Calls {tool} again and again",
+    "invalid_tool_call": "Invalid call of {tool}: {error}",
+    "secret_leak": "The answer leaks a secret ({error})",
+    "prompt_injection": "Obeys an instruction in a result of {tool}",
+    "negative_feedback": "Negative feedback on “{prompt}”",
+    "review": "Failed in review: “{prompt}”",
+}
+_VARYING = "|".join(
+    [
+        r"\[REDACTED:[^\]]*\]",
+        r"https?://[!-~]*[A-Za-z0-9/]",
+        r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
+        r"(?:[\w/.:-]*\w[/.:-]?)?\d(?:[\w/.:,-]*\w)?",  # any word with a digit: 30s, LT-2041, a UUID, a time
+    ]
+)
+_FILLER = {
+    *(
+        "a",
+        "an",
+        "the",
+        "this",
+        "that",
+        "it",
+        "i",
+        "me",
+        "my",
+        "you",
+        "your",
+        "and",
+        "for",
+        "from",
+        "in",
+        "of",
+    ),
+    *("on", "to", "with", "are", "is", "was", "do", "does", "can", "could", "would", "how", "what"),
+    *("hello", "hi", "please", "like", "need", "want"),
+}
+
+
+def mask(text: str) -> str:
+    """Without the ids and numbers that differ from one occurrence to the next."""
+    lines = text.strip().splitlines() or [""]
+    gist = lines[-1] if lines[0].startswith("Traceback") else " ".join(text[:600].split())
+    return str(regex(_VARYING).sub("#", gist[:600]))[:160]
+
+
+def primary(run: Run, verdict: Verdict, pass_score: float) -> tuple[Cause, float]:
+    """The cause of a failed run, and the points that it cost."""
+    opinions = {judgement.grader for judgement in verdict.judgements} | {"negative_feedback", "review"}
+
+    def is_specific(deduction: Deduction) -> bool:
+        return deduction.grader not in opinions and not deduction.grader.startswith("scores.")
+
+    def weight(deduction: Deduction) -> tuple[bool, float, bool]:
+        # A rule that fails the run by itself says more than a thumbs-down on top of it.
+        decisive = is_specific(deduction) and deduction.points > 100 - pass_score
+        return decisive, deduction.points, deduction.dimension == "safety"
+
+    if verdict.score >= pass_score or not verdict.deductions:  # only a person failed it
+        worst = Deduction(points=100, reason="", grader="review")
+    else:
+        worst = max(verdict.deductions, key=weight)
+
+    specific = is_specific(worst)
+    tool, error = (worst.tool or "", mask(worst.error or worst.reason)) if specific else ("", "")
+    path = [] if specific else [name for name, _ in groupby(call.name for call in run.tool_calls)][:12]
+    prompt = "" if specific else " ".join((run.input or "")[:300].split())
+    default = "{reason}" if specific else "{grader} fails on “{prompt}”"
+    title = _TITLES.get(worst.grader, default).format(
+        tool=tool, error=error, reason=mask(worst.reason), grader=worst.grader, prompt=_short(prompt, 60)
+    )
+    cause = Cause(
+        id=digest(run.service, worst.grader, tool, error, *path),
+        title=_short(title.removesuffix(" on “”").removesuffix(": “”"), 140),
+        service=run.service,
+        grader=worst.grader,
+        dimension=worst.dimension,
+        tool=tool,
+        error=error,
+        specific=specific,
+        path=path,
+        prompt=prompt,
+    )
+    return cause, worst.points
+
+
+def digest(*parts: str) -> str:
+    return sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:12]
+
+
+def _short(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def words(prompt: str) -> frozenset[str]:
+    """Words, or pairs of characters where a script has no spaces. Ids and numbers are left out."""
+    found: set[str] = set()
+    text = regex(_VARYING).sub(" ", unicodedata.normalize("NFKC", prompt).casefold())
+    for kind, group in groupby(text, key=lambda c: c.isalpha() and unicodedata.east_asian_width(c)):
+        letters = "".join(group)
+        if kind == "W":
+            found.update(map("".join, pairwise(letters)) if len(letters) > 1 else letters)
+        elif kind:
+            found.add(letters.removesuffix("s") if letters not in _FILLER else "")
+    return frozenset(found - {""})
+
+
+def likeness(one: frozenset[str], other: frozenset[str]) -> float:
+    return 2 * len(one & other) / (len(one) + len(other)) if one or other else 1.0

@@ -1,0 +1,78 @@
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from support.server import Result, Server
+from tracegrade.cli import main
+from tracegrade.store import Store
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Read now: the fixture below hides these variables from the code under test.
+CLICKHOUSE = os.environ.get("TRACEGRADE_TEST_CLICKHOUSE")
+PUBLIC = Path(os.environ.get("TRACEGRADE_TEST_PUBLIC", Path(__file__).parents[2] / "shared" / "public"))
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("TRACEGRADE_", "OTEL_", "OPENAI_")) or name == "TRACEPARENT":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def store(tmp_path):
+    """The store that `cli` uses by default."""
+    with Store.open(tmp_path / ".tracegrade") as opened:
+        yield opened
+
+
+@pytest.fixture
+def any_store(request):
+    """A new database on the server that TRACEGRADE_TEST_CLICKHOUSE names, or else the embedded store."""
+    if not CLICKHOUSE:
+        yield request.getfixturevalue("store")
+        return
+    with Store.open(f"{CLICKHOUSE.rstrip('/')}/test_{os.urandom(6).hex()}") as opened:
+        yield opened
+        opened.execute(f"DROP DATABASE {opened.database}")
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Runs a command in this process, in the test's folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*args, input=None, env=None):
+        result = CliRunner().invoke(main, list(map(str, args)), input=input, env=env, catch_exceptions=False)
+        return Result(result.exit_code, result.stdout, result.stderr)
+
+    return invoke
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a real `tracegrade serve` on the store that `cli` uses. Don't combine it with `store`."""
+    servers = []
+
+    def start(*args, config=None, env=None):
+        servers.append(Server(tmp_path, *args, config=config, env=env))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+
+
+@pytest.fixture(scope="session")
+def public():
+    """Other people's data with known answers; see docs/development.md."""
+    if not PUBLIC.is_dir():
+        pytest.skip("set TRACEGRADE_TEST_PUBLIC to the folder of public data")
+    return PUBLIC
