@@ -113,9 +113,7 @@ _WAITING = f"""
         AND trace_id NOT IN (SELECT trace_id FROM labels WHERE reviewed)
         AND trace_id NOT IN (SELECT trace_id FROM flags)
 """
-_EAGERLY = (
-    "SETTINGS short_circuit_function_evaluation = 'disable'"  # for such cheap conditions, twice as fast
-)
+_EAGERLY = "SETTINGS short_circuit_function_evaluation = 'disable'"  # faster for conditions this cheap
 
 
 def _params(config: ReviewConfig, pass_score: float, ranges: Ranges) -> Row:

@@ -10,6 +10,7 @@ from tracegrade.collector.batch import Batch
 from tracegrade.collector.redaction import Redactor
 from tracegrade.evaluators.judge import Judge
 from tracegrade.schemas.config import Config
+from tracegrade.schemas.errors import BadInput
 from tracegrade.schemas.judge import Rubric
 from tracegrade.schemas.run import Run
 from tracegrade.schemas.verdict import Judgement
@@ -19,6 +20,8 @@ def read_runs(paths: Sequence[Path], config: Config) -> list[Run]:
     batch = Batch()
     for path in paths:
         batch.extend(files.read(path))
+    if batch.rejected:  # a run with a step missing would be judged unfairly
+        raise BadInput(batch.rejected[0])
     Redactor(config.redaction).batch(batch)
     return [run for trace in batch.traces() if (run := assemble(trace, config.tools, config.prices))]
 

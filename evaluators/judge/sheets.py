@@ -3,6 +3,8 @@
 import csv
 import io
 import json
+import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -12,8 +14,8 @@ from tracegrade.schemas.errors import BadInput
 from tracegrade.schemas.judge import Pair
 from tracegrade.schemas.verdict import Label
 
-_PASS = {"pass", "passed", "true", "yes", "y", "1", "1.0", "1,0", "通过", "是", "成功", "合格"}
-_FAIL = {"fail", "failed", "false", "no", "n", "0", "0.0", "0,0", "不通过", "未通过", "否", "失败", "不合格"}
+_PASS = {"pass", "passed", "true", "yes", "y", "1", "通过", "是", "成功", "合格"}
+_FAIL = {"fail", "failed", "false", "no", "n", "0", "不通过", "未通过", "否", "失败", "不合格"}
 _BLANK = {"", "-", "n/a", "na", "#n/a", "null", "none", "nan", "unscored"}
 _OTHER_NAMES = {"pass": "outcome", "passed": "outcome", "label": "outcome", "span_id": "step"}
 # A spreadsheet runs a cell that starts with one of these; after an apostrophe it is text.
@@ -30,7 +32,9 @@ class Row:
         return text[1:] if text.startswith("'") and text[1:].startswith(_FORMULA) else text
 
     def outcome(self, column: str) -> bool | None:
-        word = self.text(column).lower()
+        word = unicodedata.normalize("NFKC", self.text(column)).lower()
+        if number := re.fullmatch(r"([01])([.,]0+)?(e\+0+)?", word):
+            word = number[1]
         if word not in _PASS | _FAIL | _BLANK:
             raise BadInput(f"{self.place}: {column} is {self.text(column)[:40]!r}; expected pass or fail")
         return None if word in _BLANK else word in _PASS
@@ -98,8 +102,10 @@ def read_labels(path: Path, reviewer: str) -> dict[str, Label]:
     labels = {}
     for row in _rows(path, "trace_id", "outcome"):
         if (passed := row.outcome("outcome")) is not None:
+            if not re.fullmatch("[0-9a-fA-F]{32}", trace_id := row.text("trace_id")):
+                raise BadInput(f"{row.place}: trace_id is {trace_id[:40]!r}; expected 32 hex digits, as text")
             labels[row.place] = Label(
-                trace_id=row.text("trace_id").lower(),
+                trace_id=trace_id.lower(),
                 passed=passed,
                 reviewer=row.text("reviewer") or reviewer,
                 reason=row.text("reason"),

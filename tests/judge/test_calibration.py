@@ -73,7 +73,7 @@ def test_published_verdicts_give_the_published_figures(cli, public, name, figure
     [
         "id,human,judge\na,pass,fail\nb,fail,fail",
         "\ufeffID;Human;Judge;\r\na;TRUE;FALSE;\r\n;;;\r\nb;FALSE;FALSE;\r\n",
-        'sep=,\nMarch review,,\n\n judge , id , human ,note\n0,a,1,"one, two"\n0.0, b ,No\n',
+        'sep=,\nMarch review,,\n\n judge , id , human ,note\n0,a,1,"one, two"\n0.00, b ,Ｎｏ\n',
         "id\thuman\tjudge\ra\t通过\t不通过\rb\t失败\t失败\rc\t\tpass\ra\tpass\tfail",
     ],
 )

@@ -5,7 +5,8 @@ import pytest
 
 from support.docs import blocks
 from support.judge import HANG, Http, grade
-from support.reviewed import send, until
+from support.reviewed import send
+from support.server import eventually
 from tracegrade.evaluators.online import badcases, judging
 from tracegrade.evaluators.online.judging import Judging
 from tracegrade.evaluators.online.reading import get_run
@@ -126,7 +127,9 @@ def test_a_hanging_judge_holds_up_only_its_own_run(store, fake):
     fake.replies = [lambda prompt: grade() if "question 0" not in prompt or freed.wait() else HANG]
     config = configured(fake, concurrency=2)
     ids, job = many(store, config, 5), Judging(store, config)
-    until(lambda: job.tick() and len(fake.requests) == 5 and len(judgements.replies(store, "fake", 9)) == 4)
+    eventually(
+        lambda: job.tick() and len(fake.requests) == 5 and len(judgements.replies(store, "fake", 9)) == 4
+    )
     drain(store, config)
     assert [len(get_run(store, config, trace_id).verdict.judgements) for trace_id in ids] == [0, 1, 1, 1, 1]
     assert fake.most_open == 2

@@ -1,8 +1,8 @@
 """Traffic for the tests of the judge, review and stability."""
 
 import json
-import time
 from datetime import UTC, datetime, timedelta
+from hashlib import md5
 from itertools import count
 
 from tracegrade.collector import files, intake
@@ -57,7 +57,7 @@ def span(input="hello", output="Hi.", error=False, session=None, trace_id=None, 
         "gen_ai.input.messages": _said("user", input),
         "gen_ai.output.messages": _said("assistant", output),
     } | ({"gen_ai.conversation.id": session} if session else {})
-    return Span(f"{number:032x}", "a" * 16, error=error, attributes=attributes, **times)
+    return Span(md5(b"%d" % number).hexdigest(), "a" * 16, error=error, attributes=attributes, **times)
 
 
 def send(store, config, *runs):
@@ -66,11 +66,3 @@ def send(store, config, *runs):
     records.append(store, intake.records(batch, Redactor(config.redaction), whole=True))
     drain(store, config)
     return [item.trace_id for item in batch.spans]
-
-
-def until(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return result
