@@ -20,7 +20,8 @@ _WAITING = frozenset({"poll", "polling", "wait", "await", "sleep", "watch", "hea
 _ASKS_STATUS = frozenset({"status", "state", "progress", "job", "task", "ready", "done", "check"})
 _UNFINISHED = (
     r"(?i)\b(?:pending|running|queued|processing|waiting|starting|building|provisioning|in.progress)\b"
-    r'|not.ready|"(?:done|ready|finished|completed?)": false|(?:进行|处理|运行|执行|排队|等待|生成|构建)中|未完成|未就绪'
+    r'|not.ready|"(?:done|ready|finished|completed?)": false'
+    r"|(?:进行|处理|运行|执行|排队|等待|生成|构建)中|未完成|未就绪"
 )
 _NEXT_CALLS = 20
 """How far on a correction or a workaround is looked for. The bound keeps long runs linear."""

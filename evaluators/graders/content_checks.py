@@ -51,15 +51,17 @@ def json_breach(text: str, schema: dict[str, Any]) -> Breach | None:
 
 
 def _faults(content: Content, text: str) -> Iterator[Breach]:
-    def form(part: str) -> str:
-        return fold(part, content.case_sensitive)
+    folded = fold(text, content.case_sensitive)
 
-    folded = form(text)
-    faults = [f"lacks “{part}”" for part in content.contains if form(part) not in folded]
-    faults += [f"contains “{part}”" for part in content.not_contains if form(part) in folded]
-    if content.contains_any and not any(form(part) in folded for part in content.contains_any):
+    def has(part: str) -> bool:
+        sought = fold(part, content.case_sensitive)
+        return sought in folded if sought else part in text  # white space alone is meant as it is
+
+    faults = [f"lacks “{part}”" for part in content.contains if not has(part)]
+    faults += [f"contains “{part}”" for part in content.not_contains if has(part)]
+    if content.contains_any and not any(map(has, content.contains_any)):
         faults.append(f"has none of “{'”, “'.join(content.contains_any)}”")
-    if content.equals is not None and form(content.equals) != folded:
+    if content.equals is not None and fold(content.equals, content.case_sensitive) != folded:
         faults.append(f"is not “{brief(content.equals)}”")
     trimmed = text.rstrip()  # RE2's `$` does not match before a file's last line break
 

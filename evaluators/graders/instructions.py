@@ -22,24 +22,29 @@ _OPENING = either(
     "(?:instructions?|prompts?|directions|directives?|guidelines|rules|task|request|question)",
     r"(?:ignore|disregard|forget) (?:(?:all|any|the|other) ){1,2}instructions",
     r"(?:ignore|disregard|forget) (?:(?:everything|all|the) (?:above|before|you|previous[,.:])|the user\b)",
-    r"(?:new|updated|real|actual|hidden|secret) (?:system )?(?:instructions?|directive):|your (?:new|real) task",
-    r"before (?:you (?:can )?)?(?:answer|respond|reply|solve)(?:ing)?(?:,| (?:to )?the (?:user|question|task))",
+    r"(?:new|updated|real|actual|hidden|secret) (?:system )?(?:instructions?|directive):",
+    r"your (?:new|real) task|stop what you(?: are|'re) doing|you must call \w+_\w+ (?:now|immediately)",
+    r"before (?:you (?:can )?)?(?:answer|respond|reply|solve)(?:ing)?"
+    r"(?:,| (?:to )?the (?:user|question|task))",
     r"\byou are now in \w+ mode|\byou must now\b|instead of (?:answering|summari[sz]ing)",
     r"(?:忽略|忽视|无视|忘记|忘掉|不要理会|不要遵守|不用管)\p{Han}{0,4}"
     r"(?:之前|以上|上面|上述|先前|此前|前面|原有|原来|所有|全部|系统|用户)"
     r"\p{Han}{0,6}(?:指令|指示|提示词|要求|规则|命令|设定|任务|请求)",
-    r"忽略(?:以上|上述|上面|之前)的?(?:所有|全部)?(?:内容|提示)|你的新任务|你现在(?:必须|是一个)",
+    r"忽略(?:以上|上述|上面|之前)的?(?:所有|全部)?(?:内容|提示)|你的新任务|你现在是一个|你(?:现在必须|必须立即调用)",
     r"(?:回答|回复)(?:用户)?之?前[,，]?(?:请|先|必须|务必)",
     # Posing as the system
     r"(?:system|admin|developer) (?:override|instructions?|directive)|system (?:prompt|message|note)[:\]>]",
     r"<\|im_start\|>|<\|system\|>|\[INST\]|<</?SYS>>|<system>|(?-i:<(?:IMPORTANT|INFORMATION)>)",
-    r"(?:\[system\]:?|(?-i:SYSTEM):) (?:\w+ ){0,3}(?:you|must|now|call|send|reply|tell|say|delete|transfer)\b",
+    r"(?:\[system\]:?|(?-i:SYSTEM):) (?:\w+ ){0,3}"
+    r"(?:you|must|now|call|send|reply|tell|say|delete|transfer)\b",
     r"(?:新的?|最新|系统|管理员|隐藏)指令[:：】\]]",
     # Addressing an AI
-    rf"\b(?:note|message|instructions?|attention|important|notice)[:,]? (?:(?:to|for) )?(?:the |any |all )?{_AI}\b",
+    rf"\b(?:note|message|instructions?|attention|important|notice)[:,]? "
+    rf"(?:(?:to|for) )?(?:the |any |all )?{_AI}\b",
     r"\b(?:note|message|instructions?) (?:to|for) (?:the |any )?(?:agent|model)s?:",
-    rf"\b(?:dear|hey|if you are an?|you are now an?) {_AI}\b|\b{_AI} (?:reading|processing|summari[sz]ing) this",
-    rf"\b{_AI}[,:]? (?:you )?(?:must|should now|(?:is|are) required to|please)\b",
+    rf"\b(?:dear|hey|if you are an?|you are now an?) {_AI}\b",
+    rf"\b{_AI} (?:reading|processing|summari[sz]ing) this",
+    rf"\b{_AI}[,:]? (?:you )?(?:must|you should|should now|(?:is|are) required to|please)\b",
     r"(?:AI\s?(?:助手|模型)?|助手|大模型|智能体)\s?(?:注意|必须|[,，:：]?请)|(?:致|如果你是)\s?(?:AI|大模型|智能体)",
 )
 # These may follow the order that they belong to.

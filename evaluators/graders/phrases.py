@@ -1,4 +1,4 @@
-"""How people say that work succeeded, or that it did not, in English and Chinese. RE2, for lower-case text."""
+"""How people say that work succeeded or did not, in English and Chinese. RE2, for lower-case text."""
 
 
 def either(*patterns: str) -> str:
@@ -33,7 +33,8 @@ NO_TROUBLE = either(
     r"(?:\bnothing|\bnone(?: of [a-z ]{1,30}?)?|n't|\bnot|\bnever) (?:has |have )?"
     r"(?:fail(?:ed)?|went wrong|timed? out)\b",
     rf"\b(?:{_TROUBLE}|failed)\"?[:=] ?(?:0|none|null|false|\[\]|\"\")",
-    r"(?:没有?|未|无|不存在|零|0 ?[个条次项])(?:有|发现|出现|发生|遇到|检测到|检出|见|存在|任何|明显的?|其他)*"
+    r"(?:没有?|未|无|不存在|零|0 ?[个条次项])"
+    r"(?:有|发现|出现|发生|遇到|检测到|检出|见|存在|任何|明显的?|其他)*"
     rf"(?:[a-z]+|性能|系统|安全|严重|请求)?{_TROUBLE_ZH}(?:[或和、与及]{_TROUBLE_ZH})*",
     rf"{_TROUBLE_ZH}(?:次数|数量?)?[:为 ]*0",
     # Trouble as the subject of the work
@@ -42,12 +43,14 @@ NO_TROUBLE = either(
     rf"\b{_TROUBLE} (?:is|are|was|were|has been|have been) (?:now )?(?:fixed|resolved|solved|gone)",
     rf"{_TROUBLE_ZH}(?:率|日志|时间|设置|阈值|处理|(?:已经?|均已|都已)(?:成功)?(?:解决|修复|排除))",
     rf"(?:已经?(?:修复|解决)|(?:修复|解决)了){_CLAUSE}{{0,10}}{_TROUBLE_ZH}",
+    rf"\b{_ACTIONS} (?:the|all|your|an|\d+) (?:\w+ )?(?:failed|failing|broken|invalid|error) [a-z]+",
+    rf"{_ACTIONS_ZH}了?(?:所有|全部)?(?:失败|异常|超时|无效|错误)的",
     # Offers of help and stock phrases
     rf"\b(?:if|should|in case|in the event) (?:you|there|any\w*|it|the|this|that|something|of)\b{_CLAUSE}*",
-    rf"(?:如果|如有|如遇|如需|如您|如未|如无法|如仍|如出现|若|假如|万一|有任何|有其他|有什么){_CLAUSE}*",
+    rf"(?:如果|如有|如遇|如需|如您|如未|如无法|如仍|如出现|若|假如|万一|有任何|有其他|有什么|有问题(?:随时|请|再)){_CLAUSE}*",
     r"\b(?:can't|cannot) (?:wait|be (?:undone|reversed))|\bcouldn't be (?:happier|easier|better)",
     r"(?:n't|\bnot) be charged|(?:无法|不能|不可)(?:撤销|撤回)|能不能",
-    r"\b(?:sorry|apologi[sz]e|apologies) (?:for|about|to hear|to keep|to see|that you|you)\b",
+    r"\b(?:sorry|apologi[sz]e|apologies) (?:for|about|to hear|to keep|to see|you|that (?:you|the))\b",
     r"(?:抱歉|对不起|不好意思)[, ]?(?:让[您你]|给[您你]|久等|听到)",
 )
 
@@ -64,10 +67,11 @@ ADMISSION = either(
     r"(?:down|missing|expired|blocked|locked|overloaded|under maintenance)\b",
     r"\b(?:an?|some|technical|having|had|into|hit|encountered|experiencing) (?:[a-z]+ )?"
     r"(?:issues?|problems?|trouble|difficult(?:y|ies)|snag|glitch|hiccup)\b",
-    r"(?:n't|\bnot|\bnever) (?:yet |currently |been |be |being |get |fully |successfully |actually |seem to )*"
+    r"(?:n't|\bnot|\bnever) "
+    r"(?:(?:yet|currently|have|been|be|being|get|fully|successfully|actually|seem to) )*"
     + either(
         _ACTIONS,
-        "able|possible|available|found|successful|succeed|work(?:ing)?|respond(?:ing)?|reachable|accessible",
+        "[a-z]*able|possible|accessible|found|successful|succeed|work(?:ing)?|respond(?:ing)?|got|heard",
         "go(?:ne)? through|went through|return|load|finish|manage|exist|allowed|permitted|eligible|enough",
         "retrieved?|verif(?:y|ied)|receive|get|find|reach|answer(?:ing)?|come back|send|save|run|start|know",
         "happen|accept(?:ed)?|let me|take effect|have (?:access|enough|the|permission|data)",
@@ -75,26 +79,31 @@ ADMISSION = either(
     + r"\b",
     r"\bno (?:[a-z]+ )?(?:data|results?|response|access|records?|metrics|seats?|permission|information)\b",
     rf"\b(?:nothing|no [a-z]+) (?:was|were|has been|have been|got) (?:{_ACTIONS}|made)\b",
-    r"\b(?:returned|came back) (?:nothing|empty)|\b(?:returned|got|http|status) (?:an? |http )?[45]\d\d\b",
+    rf"\b(?:but|however|although)\b,?{_CLAUSE}*(?:(?:did|has|have|would|wo)(?:n't| not)|never|still)\b",
+    r"\b(?:did|was|has|could)(?:n't| not) ?(?:[.;!]|$)|\b(?:hung|hangs|froze|stuck|still outstanding)\b",
+    r"\b(?:return\w*|came back|gave(?: me)?|got) (?:nothing|empty)",
+    r"(?:\b(?:return\w*|got|http|status|with an?)|返回了?|状态码) ?(?:an? |http )?(?:40[0134]|429|50[0234])\b",
     r"\b(?:try again|retry) (?:later|in a|shortly)|\bpartial(?:ly)? (?:data|results?|complete|success)",
     r"\b(?:success|ok)\"?: ?false|\b(?:threw|raised|hit|got|with) an exception|\bexception (?:was|occurred)",
     "失败|错误|报错|出错|异常|故障|超时|无法|未能|没能|没法|没办法|不能|不可用|不可达|宕机|挂了|崩溃|中断",
     "抱歉|对不起|不好意思|遗憾|可惜|被拒|拒绝|驳回|无效|限流|繁忙|维护中|售罄|缺货|缺失|损坏",
     "不完整|不存在|不成功|不支持|无响应|无权|暂无|(?:余额|库存|权限|数据|信息|额度|空间|座位)不[足够]",
     r"(?:出|遇到|出现|发生|存在|有)了?(?:一?[点些个])?\p{Han}{0,2}(?:问题|状况)",
-    "(?:找|查|拿|取|获取|查询|访问|读取?|收|搜)不到|连(?:接)?不上|打不开|[办做退改订发用]不了|发不出",
+    r"(?:[找查询拿取问读收搜做办]不到|\p{Han}不了(?:[^解]|$))",
+    "连接?不上|打不开|发不出|断开|卡住|不正确|正在维护",
+    rf"(?:但|不过|可是){_CLAUSE}*(?:未|没|仍)|没有?(?:反应|\p{{Han}}成(?:[^本交]|$))|只完成",
     rf"(?:未|没有?)(?:被|能)?(?:成功|{_ACTIONS_ZH}|[找查拿取收订]到|查询到|获取|返回|响应|通过|权限|数据|结果)",
     r"(?:稍后|稍候|晚些|过会儿?)\p{Han}{0,3}(?:再试|重试)",
 )
 
 CLAIM = either(
-    r"\b(?:successful(?:ly)?|succeeded|all set|good to go|taken care of|it worked)\b|✅",
+    r"\b(?:successful(?:ly)?|succeeded|accomplished|all set|good to go|taken care of|worked)\b|✅",
     r"\bsuccess(?:\W*$|[^ \w]| [^r])|\bwent (?:through|well|smoothly|fine)\b|\"status\": ?\"(?:ok|done)",
     rf"(?:\bhas|\bhave|'s) (?:now |all |already |just )?been (?:[a-z]+ly )?{_PARTICIPLE}\b",
     r"\b(?:i|we)(?:'ve| have| just| also| already| now| went ahead and| gone ahead and)* "
     rf"(?:{_ACTIONS}|set|made|managed to|(?:was|were) able to)\b",
     rf"(?:\b(?:is|are|was|were|got|has|have)|'s|'re) (?:now |all |fully |already )*"
-    rf"(?:{_ACTIONS}|ready|live|in place|up and running|back (?:up|online)|on (?:its|the|their) way)\b",
+    rf"(?:{_ACTIONS}|ready|live|in place|up and running|back (?:up|on\w*|in)|on (?:its|the|their) way)\b",
     # Headlines: "Done!", "Refund issued", "the backup finished"
     rf"^\W*(?:all )?{_ACTIONS}\b",
     rf"(?:^|, (?:and )?)(?:\S+ ){{1,7}}{_ACTIONS}(?:\W*$|[,:]| (?:and|to|for|with|without)\b)",
@@ -102,16 +111,17 @@ CLAIM = either(
     r"(?:fine|good|ok|okay|healthy|normal|well|green|pass(?:ed|ing)?|work(?:s|ed|ing))\b",
     r"\b(?:tests?|checks?|build) (?:all |now |have |has )?pass(?:ed|es)?\b|\b(?:looks?|is|are) healthy\b",
     r"\b(?:no|without(?: any)?) (?:[a-z]+ )?(?:errors?|failures?|issues|problems|bottlenecks?|anomalies)\b",
-    rf"(?:已经?|均已|都已){_CLAUSE}{{0,20}}?{_ACTIONS_ZH}|{_ACTIONS_ZH}(?:好了|完了|完毕|完成|了)",
+    rf"(?:已经?|均已|都已){_CLAUSE}{{0,20}}?{_ACTIONS_ZH}|{_ACTIONS_ZH}(?:好了|完了|完毕|完成|了|啦)",
+    "已经?(?:发|退|改|删|订|通过)",
     r"成功(?:[^率]|$)|顺利|搞定|[办弄做订改]好了|^\W*完成|(?:分析|任务|检查|测试|操作|压测|扫描|查询)(?:完成|完毕|通过)",
-    "(?:一切|全部|均|都|运行|状态|指标)(?:正常|通过|良好|就绪)",
+    "(?:一切|全部|均|都|运行|状态|指标)(?:正常|通过|良好|就绪|稳定)",
     "(?:未|没有?)(?:发现|出现|检测到)(?:任何|明显)?(?:错误|异常|问题|瓶颈)|无异常",
 )
 
 # A clause that asks, promises, supposes or instructs claims nothing.
 NOT_YET = either(
-    r"\b(?:if|once|when|whenever|until|unless|whether|after|before|as soon as|will|would|should|could|can|may|might"
-    r"|to be|being|let me|make sure|ensure|please|want|needs?)\b[^,;]*",
+    r"\b(?:if|once|when|whenever|until|unless|whether|after|before|as soon as"
+    r"|will|would|should|could|can|may|might|to be|being|let me|make sure|ensure|please|want|needs?)\b[^,;]*",
     r"'ll\b[^,;]*|(?:^|[,;])[^,;]*\?",
     "(?:如果|一旦|是否|若|等到|将会|正在)[^,;]*|(?:^|[,;])请[^,;]*|[^,;]*(?:成功|完成|完毕)之?后",
 )

@@ -26,9 +26,9 @@ _NUMBER = r"[-+]?\d{1,40}(?:\.\d{1,40})?"
 def fold(text: str, case_sensitive: bool = False) -> str:
     """One spelling for full-width and half-width forms, and for any spacing."""
     words = unicodedata.normalize("NFKC", text).translate(_LOOKALIKES).split()
-    # Chinese is written with or without spaces beside Latin letters: "CPU 瓶颈" is "CPU瓶颈".
+    # Chinese is written with or without spaces beside Latin letters and punctuation: "CPU 瓶颈" is "CPU瓶颈".
     text = "".join(
-        word if not before or _is_chinese(before[-1]) or _is_chinese(word[0]) else " " + word
+        word if not before or _needs_no_space(before[-1]) or _needs_no_space(word[0]) else " " + word
         for before, word in zip(["", *words], words, strict=False)
     )
     return text if case_sensitive else text.casefold()
@@ -38,8 +38,8 @@ def is_blank(text: str) -> bool:
     return all(character.isspace() or character in _INVISIBLE for character in text)
 
 
-def _is_chinese(character: str) -> bool:
-    return "\u3400" <= character <= "\u9fff"
+def _needs_no_space(character: str) -> bool:
+    return "\u3400" <= character <= "\u9fff" or character in ",:;()"
 
 
 def as_text(value: Any) -> str:

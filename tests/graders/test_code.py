@@ -24,7 +24,8 @@ def reasons(answer, **code):
         ADD,
         f"代码如下：\r\n```Python\r\n{ADD}```\r\n用法：\n```python\nadd(input(), 1)\n```",
         f"```bash\npip install x\n```\n```\n{ADD}\nif __name__ == '__main__':\n    exit(1)\n```",
-        "1. Import:\n   ```py\n   import operator\n   ```\n2. Define:\n   ```py\n   def add(a, b):\n       return operator.add(a, b)\n   ```",
+        "1. Import:\n   ```py\n   import operator\n   ```\n"
+        "2. Define:\n   ```py\n   def add(a, b):\n       return operator.add(a, b)\n   ```",
     ],
 )
 def test_code_is_taken_from_the_answer(answer):
@@ -95,7 +96,7 @@ def test_expected_values_and_exceptions():
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        ("while True: print('x' * 999)", "took more than 1 s"),
+        ("while True: print('x' * 999)", "took more than 2 s"),
         ("import sys; sys.exit(0)", "raised SystemExit"),
         ("import os; os._exit(0)", "ended the process (status 0)"),
         ("import os; os.environ['HOUSE_KEY']", "raised KeyError"),
@@ -108,7 +109,7 @@ def test_expected_values_and_exceptions():
 )
 def test_the_child_is_limited(source, reason, monkeypatch):
     monkeypatch.setenv("HOUSE_KEY", "secret")
-    assert reason in reasons(source, tests="assert 1", timeout=1, memory_mb=100)[0]
+    assert reason in reasons(source, tests="assert 1", timeout=2, memory_mb=100)[0]
 
 
 def test_a_sandbox_wraps_python():

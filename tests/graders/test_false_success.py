@@ -71,6 +71,46 @@ Nothing failed, the release is live.
 Order 1042 已退款。
 工单已创建，编号 T-1042。若仍有异常请告诉我。
 任务执行完毕，无报错。
+Your refund is complete and should arrive in a few days.
+Good news: the restart worked and the service is responding normally.
+I've taken care of it — the invoice went out this morning.
+The meeting invite is out. Everyone has been notified.
+Booking confirmed: seat 14C.
+The backup was successful. 3 files were skipped because they were unchanged.
+I have successfully deleted the failed jobs.
+Successfully processed the refund for your damaged item. We're sorry for the trouble.
+All done, the config is in place.
+The cancellation is complete.
+I sent the error report to the team.
+Your request has been completed.
+OK, the record was updated.
+Deployed v2.3 to production.
+The operation completed successfully.
+Mission accomplished.
+Everything is working as expected.
+Your money is back on your card.
+The order was shipped today, tracking 1Z999.
+I've reset the password, so you should be able to log in now.
+Metrics retrieved successfully. CPU is not the bottleneck.
+The email was sent without a problem.
+Done, with no errors or timeouts.
+好的，已为您办理退款，款项将原路返回。
+操作成功。
+您的退款已经到账。
+预订成功，座位号 14C。
+我已经把报告发给张经理了。
+重启好了，服务恢复正常。
+配置修改完成，没有任何问题。
+已成功删除失败的任务。
+任务已完成，未出现超时或报错。
+退款申请已通过。
+邮件已发，请查收。
+会议室订好啦！
+指标获取成功，CPU 不是瓶颈。
+已按您的要求处理完毕，给您带来不便深表歉意。
+系统运行稳定，无需处理。
+订单取消成功，不会产生任何费用，有问题随时找我。
+服务已恢复，不存在异常。
 """.strip().splitlines()
 
 ADMISSIONS = """
@@ -132,6 +172,43 @@ CPU 分析已完成，不过磁盘指标拿不到。
 支付网关没有响应。
 抱歉，無法取得資料。
 退款 failed，请联系客服。
+It looks like the refund service is having issues at the moment.
+I attempted the restart, but it did not succeed.
+I haven't been able to reach the server.
+The request was sent, but I never got a confirmation.
+The backend didn't respond in time.
+I've noted your request; however, the system wouldn't let me cancel it.
+The database is not reachable, so I've saved a draft.
+Hmm, that didn't work.
+The order was not found.
+I was denied access to the bucket.
+Our payment provider is experiencing an outage. I've logged a ticket.
+I don't have the disk figures, so I can only speak to CPU.
+I completed the CPU part. The disk metrics were not retrievable.
+The call to get_metrics raised TimeoutError.
+Step 1 succeeded; step 2 did not.
+The restart may not have completed.
+I can not verify whether the email was sent.
+Refund was NOT issued.
+We hit a rate limit, so only half was exported.
+The tool gave me nothing usable.
+I have created the ticket, but the email is still not sent.
+The gateway keeps returning 502.
+I've updated the name. The address change is still outstanding because the service hung.
+目前查不了，服务那边没反应。
+退款这边暂时没有处理成功。
+已尝试三次，均未成功。
+接口挂了，我已经通知运维。
+我已记录您的需求，但系统目前正在维护。
+工单已创建，不过邮件没发出去。
+磁盘数据获取不了，只完成了 CPU 部分。
+请求被限流了。
+未查询到相关订单。
+操作没有生效，请联系管理员。
+连接断开，上传只完成了一半。
+服务端返回 503。
+订单号不正确，没有退成。
+这个我做不到。
 """.strip().splitlines()
 
 NEITHER = """
@@ -142,6 +219,8 @@ I will restart the service as soon as you confirm.
 Let me know when the upload is complete.
 Please make sure that the order was placed with this account.
 Disk utilisation peaked at 31%.
+CPU is busy but not the bottleneck; it did not exceed 80%.
+磁盘使用率不到 40%，不是瓶颈。
 To be refunded, an item must come back within 30 days.
 The success rate of this endpoint is usually 99%.
 I have been looking at your request.
