@@ -112,6 +112,22 @@ class Store:
         with self.client() as client:
             return list(client.query(sql, params).named_results())
 
+    def select(self, users_sql: str) -> list[dict[str, Any]]:
+        """A user's own query. As a subquery it can only be a SELECT."""
+        from clickhouse_connect.driver.exceptions import DatabaseError, OperationalError
+
+        with self.client() as client:
+            try:
+                lines = client.raw_query(
+                    f"SELECT * FROM (\n{users_sql.strip().rstrip(';')}\n)", fmt="JSONEachRow"
+                )
+            except OperationalError:
+                raise
+            except DatabaseError as error:
+                raise BadInput(str(error).rpartition("DB::Exception: ")[2][:600]) from None
+        rows: list[dict[str, Any]] = msgspec.json.Decoder().decode_lines(lines.decode(errors="replace"))
+        return rows
+
     def raw(self, sql: str, format: str, **params: Any) -> bytes:
         with self.client() as client:
             return client.raw_query(sql, params, fmt=format)

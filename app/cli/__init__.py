@@ -41,7 +41,7 @@ SECTIONS = {
         "delete": "Erase a trace, a conversation or a user.",
         "backup": "Write the store to a folder.",
         "restore": "Read a backup into the store.",
-        "sql": "Query the store, read-only.",
+        "sql": "Run a SELECT on the store.",
     },
 }
 

@@ -125,6 +125,7 @@ class Grading:
         started_at = min(max(run.started_at, _EPOCH), _LAST)
         expires_at = _moment(dossier.span_arrivals()[-1]) + timedelta(days=self._config.retention_days)
         models = [step for step in run.steps if step.kind == "model"]
+        top = next((step for step in run.steps if step.kind == "agent"), run.steps[0] if run.steps else None)
         counts = metrics.count(run, verdict)
         message_id = run.attributes.get("message.id")
         return {
@@ -132,6 +133,7 @@ class Grading:
             "started_at": started_at.replace(microsecond=started_at.microsecond // 1000 * 1000),
             "arrived_at": _moment(dossier.lines[-1][0]),
             "expires_at": expires_at.replace(microsecond=0),
+            "root_span_id": top.span_id if top else "",
             "service": run.service,
             "agent": run.agent or "",
             "version": run.version or "",

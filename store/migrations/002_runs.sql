@@ -7,6 +7,7 @@ CREATE TABLE IF NOT EXISTS runs (
     graded_at DateTime64(6, 'UTC') DEFAULT now64(6),
     expires_at DateTime('UTC'),
     deleted UInt8,
+    root_span_id String,  -- of the top agent step, where an exported verdict is attached
 
     service LowCardinality(String),
     agent LowCardinality(String),

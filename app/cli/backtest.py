@@ -1,0 +1,61 @@
+from datetime import datetime
+
+import click
+from rich.text import Text
+
+from tracegrade.cli.options import Project, Since, project_options
+from tracegrade.cli.output import line, out, print_json, progress, table
+from tracegrade.evaluators.online import filing
+from tracegrade.evaluators.online.backtest import Backtest, backtest
+from tracegrade.evaluators.online.grading import Graded
+from tracegrade.store import runs
+
+
+@click.command()
+@click.option("--since", type=Since(), default="7d", show_default=True, help="Counted by arrival.")
+@click.option("--apply", is_flag=True, help="Replace the stored verdicts, and regroup the bad cases.")
+@project_options
+def command(project: Project, as_json: bool, since: datetime, apply: bool) -> None:
+    """Grade stored runs again with this config, and show what would change."""
+    with project.store() as store, progress() as bar:
+        task = bar.add_task("Grading", total=runs.count(store, runs.Filter(arrived_since=since)))
+
+        def on_batch(batch: list[Graded]) -> None:
+            if apply:
+                filing.file(store, batch)
+            bar.advance(task, len(batch))
+
+        result = backtest(store, project.config, since, on_batch)
+    result.applied = apply
+    (print_json if as_json else _print)(result)
+
+
+def _print(result: Backtest) -> None:
+    if not result.runs:
+        out.print("No runs arrived in that time. Try a longer --since.")
+        return
+    out.print(
+        f"Of {result.runs:,} runs, {result.failed:,} fail: {len(result.newly_failing):,} newly, "
+        f"and {len(result.newly_passing):,} that failed now pass.\n"
+    )
+    if result.findings:
+        listing = table("grader", ">flagged", ">share", ">new", ">unscored")
+        for finding in result.findings:
+            share = f"{finding.flagged / result.runs:.1%}"
+            counts = f"{finding.flagged:,}", share, f"{finding.new:,}", f"{finding.unscored:,}"
+            listing.add_row(line(finding.grader), *counts)
+        out.print(listing)
+    for finding in result.findings:
+        if finding.new:
+            out.print(f"\n{line(finding.grader)}", style="bold")
+            for example in finding.examples:
+                out.print(Text(f"  {example.trace_id[:12]}  ", "dim") + line(example.input))
+                out.print(f"  {'':12}  {line(example.reason, 120)}", style="red")
+    if result.awaiting_judge:
+        out.print(
+            f"\n{result.awaiting_judge:,} runs would also go to the judge, which a backtest does not call."
+        )
+    out.print(
+        "\nThe verdicts were replaced." if result.applied else "\nNothing was written; --apply does that.",
+        style="dim",
+    )

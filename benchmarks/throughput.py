@@ -1,0 +1,221 @@
+"""How fast `serve` stores and scores, beside MLflow storing the same load.
+
+python benchmarks/throughput.py [--mlflow PATH_TO_MLFLOW] [--only rate,latency,giant,full,help]
+"""
+
+import argparse
+import http.client
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from load import Request, long_run, renewed, requests
+
+from tracegrade.store import Store
+
+CONNECTIONS = 4
+TRACEGRADE = [sys.executable, "-m", "tracegrade"]
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Server:
+    def __init__(self, process: subprocess.Popen, port: int, folder: Path) -> None:
+        self.process, self.port, self.folder = psutil.Process(process.pid), port, folder
+        self.peak = 0
+
+    def family(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def watch_memory(self) -> None:
+        with suppress(psutil.Error):
+            family = self.family()
+            while True:
+                self.peak = max(self.peak, sum(process.memory_info().rss for process in family))
+                time.sleep(0.1)
+
+    def get(self, path: str) -> bytes:
+        with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
+            connection.request("GET", path)
+            return connection.getresponse().read()
+
+    def stats(self) -> dict:
+        return json.loads(self.get("/api/v1/stats"))
+
+    def query(self, sql: str) -> list[dict]:
+        with Store.open(self.folder / ".tracegrade") as store:
+            return store.query(sql)
+
+    def send(self, load: Iterable[Request], rate: float = float("inf")) -> dict[str, float]:
+        """Posts on four connections, and returns when each trace was first sent."""
+        sent, lock, waiting, started, spans = {}, threading.Lock(), iter(load), time.time(), 0
+        headers = {"content-type": "application/x-protobuf", "x-mlflow-experiment-id": "0"}
+
+        def connection(_: int) -> None:
+            nonlocal spans
+            with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=300)) as link:
+                while True:
+                    with lock:
+                        if not (request := next(waiting, None)):
+                            return
+                        due, spans = started + spans / rate, spans + request.spans
+                    time.sleep(max(0, due - time.time()))
+                    sent.update(dict.fromkeys(request.trace_ids, due))
+                    link.request("POST", "/v1/traces", request.body, headers)
+                    response = link.getresponse()
+                    answer = response.read()
+                    assert response.status == 200, (response.status, answer)
+
+        with ThreadPoolExecutor(CONNECTIONS) as threads:
+            list(threads.map(connection, range(CONNECTIONS)))
+        return sent
+
+    def settle(self) -> dict:
+        while (stats := self.stats())["pending"]:
+            time.sleep(0.5)
+        return stats
+
+
+@contextmanager
+def started(command: list[str], health: str, env: dict[str, str] | None = None) -> Iterator[Server]:
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w") as log:
+        process = subprocess.Popen(
+            [*command, "--port", str(port)], cwd=folder, env=os.environ | (env or {}), stdout=log, stderr=log
+        )
+        server = Server(process, port, Path(folder))
+        try:
+            while process.poll() is None:
+                with suppress(OSError):
+                    server.get(health)
+                    break
+                time.sleep(0.2)
+            else:
+                sys.exit(Path(folder, "log").read_text())
+            time.sleep(3)  # for its workers to load
+            threading.Thread(target=server.watch_memory, daemon=True).start()
+            yield server
+        finally:
+            with suppress(psutil.Error):
+                for member in server.family():
+                    member.kill()
+            process.wait()
+
+
+def tracegrade():
+    return started([*TRACEGRADE, "serve", "--grpc-port", "0"], "/healthz")
+
+
+def rates(server: Server, load: list[Request], rounds: Iterable[int]) -> dict[str, float]:
+    rounds = list(rounds)
+    before, server.peak, start = server.settle(), 0, time.monotonic()
+    sent = server.send(renewed(request, number) for number in rounds for request in load)
+    acknowledged = time.monotonic() - start
+    after = server.settle()
+    scored, spans = time.monotonic() - start, sum(request.spans for request in load) * len(rounds)
+    assert (after["spans"] - before["spans"], after["runs"] - before["runs"]) == (spans, len(sent)), after
+    return {
+        "acknowledged_per_s": round(spans / acknowledged),
+        "scored_per_s": round(spans / scored),
+        "peak_rss_mb": server.peak >> 20,
+    }
+
+
+def delays(server: Server, sent: dict[str, float]) -> dict[str, float]:
+    """From when a trace was due to be sent until its verdict was stored."""
+    server.settle()
+    rows = server.query("SELECT trace_id, toUnixTimestamp64Micro(graded_at) / 1e6 AS at FROM runs FINAL")
+    return {row["trace_id"]: row["at"] - sent[row["trace_id"]] for row in rows if row["trace_id"] in sent}
+
+
+def mlflow(program: str, load: list[Request]) -> int:
+    command = [
+        program,
+        "server",
+        "--backend-store-uri",
+        "sqlite:///mlflow.db",
+        "--workers",
+        "2",
+        "--host",
+        "127.0.0.1",
+    ]
+    with started(command, "/health", {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}) as server:
+        server.send(load[-4:])  # both workers are warm before the clock starts
+        while psutil.cpu_percent(interval=2) > 30:  # and its background processes have loaded
+            pass
+        start = time.monotonic()
+        server.send(load[:40])
+        return round(sum(request.spans for request in load[:40]) / (time.monotonic() - start))
+
+
+def report(name: str, **figures: object) -> None:
+    print(json.dumps({"figure": name, **figures}), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--spans", type=int, default=200_000)
+    parser.add_argument("--mlflow", help="the `mlflow` program, installed in an environment of its own")
+    parser.add_argument("--only", default="latency,giant,full,help", help="what to measure besides the rate")
+    options = parser.parse_args()
+    load = list(requests(options.spans))
+    spans, runs = sum(r.spans for r in load), sum(len(r.trace_ids) for r in load)
+    report("load", spans=spans, runs=runs, bytes_per_span=sum(len(r.body) for r in load) // spans)
+
+    with tracegrade() as server:
+        empty = rates(server, load, [1])
+        cpu = [round(sum(process.cpu_times()[:2]), 1) for process in server.family()]
+        (disk,) = server.query("SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active")
+        report("empty store", **empty, disk_bytes_per_span=disk["bytes"] // spans, cpu_s=cpu)
+    if options.mlflow:
+        theirs = mlflow(options.mlflow, load)
+        times = {key: round(empty[f"{key}_per_s"] / theirs, 1) for key in ("acknowledged", "scored")}
+        report("mlflow", stored_per_s=theirs, tracegrade_times=times)
+    half = empty["scored_per_s"] / 2
+    if "latency" in options.only:
+        with tracegrade() as server:
+            waits = statistics.quantiles(delays(server, server.send(load, half)).values(), n=100)
+            report("root to verdict", spans_per_s=half, p50_s=round(waits[49], 2), p99_s=round(waits[98], 2))
+    if "giant" in options.only:
+        giant = long_run(10_000)
+        with tracegrade() as server, ThreadPoolExecutor() as threads:
+            others = threads.submit(server.send, load[:20], 1000)
+            time.sleep(3)
+            waits = delays(server, server.send([giant]) | others.result())
+            own = waits.pop(giant.trace_ids[0])
+            report(
+                "10,000 spans",
+                mb=len(giant.body) >> 20,
+                s=round(own, 2),
+                others_max_s=round(max(waits.values()), 2),
+            )
+    if "full" in options.only:
+        with tracegrade() as server:
+            report("ten times the load", **rates(server, load, range(1, 11)))
+            full = rates(server, load, [11])
+            report("full store", **full, against_empty=round(full["scored_per_s"] / empty["scored_per_s"], 2))
+    if "help" in options.only:
+        times = []
+        for _ in range(11):
+            start = time.monotonic()
+            subprocess.run([*TRACEGRADE, "--help"], check=True, capture_output=True)
+            times.append(time.monotonic() - start)
+        report("--help", median_ms=round(statistics.median(times) * 1000))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,154 @@
+"""Erasing, backing up and restoring. These find the tables by asking the store, so none is missed."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal
+
+from tracegrade.schemas.errors import BadInput
+from tracegrade.store.database import Store
+from tracegrade.store.migrate import migrations
+
+MANIFEST = "backup.json"
+DERIVED = ("migrations", "arrivals", "queue")  # rebuilt as records are inserted
+PIECE = 20_000  # rows in one file
+
+
+def _tables(store: Store) -> dict[str, list[str]]:
+    """Each table that holds rows, with its columns."""
+    rows = store.query(
+        """
+        SELECT table, groupArray(name) AS columns
+        FROM system.columns
+        WHERE database = currentDatabase() AND table IN (
+            SELECT name FROM system.tables WHERE database = currentDatabase() AND engine LIKE '%MergeTree'
+        )
+        GROUP BY table
+        ORDER BY table
+        """
+    )
+    return {row["table"].removesuffix("_local"): row["columns"] for row in rows}
+
+
+def traces_of(store: Store, key: Literal["session_id", "user_id"], value: str) -> list[str]:
+    """The traces with this `session_id` or `user_id`, examples that outlived their runs included."""
+    rows = store.query(
+        f"""
+        SELECT trace_id FROM runs WHERE {key} = {{value:String}}
+        UNION DISTINCT
+        SELECT trace_id FROM trials WHERE {key} = {{value:String}} AND trace_id != ''
+        UNION DISTINCT
+        SELECT trace_id FROM failures WHERE pinned AND JSONExtractString(run, '{key}') = {{value:String}}
+        """,
+        value=value,
+    )
+    return [row["trace_id"] for row in rows]
+
+
+def erase(store: Store, trace_ids: Sequence[str]) -> int:
+    """Rewrites the parts that held them, so the text leaves the disk. Returns how many were there."""
+    suffix = f"_local ON CLUSTER '{store.cluster}'" if store.cluster else ""
+    tables = [table for table, columns in _tables(store).items() if "trace_id" in columns]
+    # Records go first, so that nothing is scored again; the tables that `traces_of` reads go last,
+    # so that an interrupted deletion can be repeated.
+    tables.sort(key=lambda table: (table != "records", table in ("runs", "failures", "trials")))
+    found: set[str] = set()
+    for start in range(0, len(trace_ids), 2000):
+        ids = list(trace_ids[start : start + 2000])
+        where = "WHERE trace_id IN {ids:Array(String)}"
+        for table in tables:
+            if held := store.query(f"SELECT DISTINCT trace_id FROM {table} {where}", ids=ids):
+                found.update(row["trace_id"] for row in held)
+                store.execute(
+                    f"ALTER TABLE {table}{suffix} DELETE {where} SETTINGS mutations_sync = 2", ids=ids
+                )
+    return len(found)
+
+
+def backup(store: Store, folder: Path) -> dict[str, int]:
+    """Writes gzipped JSON Lines, which any later version can read. Returns the rows of each table."""
+    if folder.exists() and any(folder.iterdir()):
+        raise BadInput(f"{folder} is not empty")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    counts = {}
+    # Records last: whatever a copied verdict rests on is then in the copy too.
+    for table in sorted(_tables(store).keys() - set(DERIVED), key=lambda name: (name == "records", name)):
+        counts[table] = 0
+        for number, piece in enumerate(_pieces(store, table)):
+            (folder / f"{table}.{number:05}.jsonl.gz").write_bytes(gzip.compress(piece, 3, mtime=0))
+            counts[table] += piece.count(b"\n")
+    manifest = {"store_format": max(migrations()), "rows": counts}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")  # last, so it marks a whole backup
+    return counts
+
+
+def _pieces(store: Store, table: str) -> Iterator[bytes]:
+    """In ranges of the sorting key's first column, which stay put while rows arrive and parts merge."""
+    (key,) = store.query(
+        """
+        SELECT t.engine AS engine, c.name AS name, c.type AS type
+        FROM system.tables AS t
+        JOIN system.columns AS c ON c.database = t.database AND c.table = t.name
+        WHERE t.database = currentDatabase() AND t.name IN ({table:String}, {table:String} || '_local')
+            AND c.name = splitByString(', ', t.sorting_key)[1]
+        """,
+        table=table,
+    )
+    column = f"`{key['name']}`"
+    rows = store.query(
+        f"""
+        SELECT DISTINCT toString({column}) AS bound
+        FROM (SELECT {column}, row_number() OVER (ORDER BY {column}) AS place FROM {table})
+        WHERE place % {PIECE} = 1
+        ORDER BY place
+        """
+    )
+    bounds = [row["bound"] for row in rows]
+    final = " FINAL" if "Replacing" in key["engine"] else ""
+    for low, high in zip(bounds, [*bounds[1:], None], strict=False):
+        below = f" AND {column} < {{high:{key['type']}}}" if high is not None else ""
+        sql = f"SELECT * FROM {table}{final} WHERE {column} >= {{low:{key['type']}}}{below}"
+        yield store.raw(sql, "JSONEachRow", low=low, high=high or "")
+
+
+def restore(store: Store, folder: Path) -> dict[str, int]:
+    """Into an empty store. Verdicts come back as they were; nothing that has one is scored again."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        written, counts = int(manifest["store_format"]), dict(manifest["rows"])
+    except (OSError, ValueError, KeyError, TypeError):
+        raise BadInput(f"{folder} is not a whole backup: it has no readable {MANIFEST}") from None
+    if written > max(migrations()):
+        raise BadInput(f"{folder} was written by a newer tracegrade. Upgrade to restore it.")
+    tables = [table for table in _tables(store) if table in counts]
+    if store.served:
+        raise BadInput("stop `tracegrade serve` first: it would score the traces again as they come back")
+    if full := [table for table in tables if store.query(f"SELECT 1 FROM {table} LIMIT 1")]:
+        raise BadInput(f"restore needs an empty store, and this one has {full[0]}")
+    files = {table: sorted(folder.glob(f"{table}.*.jsonl.gz")) for table in tables}
+    for table in tables:  # all is checked before anything is written
+        if (rows := sum(_unpacked(file).count(b"\n") for file in files[table])) != counts[table]:
+            raise BadInput(f"{folder} is damaged: {table} has {rows:,} of its {counts[table]:,} rows")
+    for table in tables:
+        for file in files[table]:
+            store.insert_raw(table, None, "JSONEachRow", _unpacked(file))
+    store.execute(
+        """
+        INSERT INTO queue
+        SELECT trace_id, arrived_at, due, -sum(waiting)
+        FROM queue
+        JOIN (SELECT trace_id, arrived_at AS covered FROM runs FINAL) AS scored USING (trace_id)
+        WHERE arrived_at <= covered
+        GROUP BY trace_id, arrived_at, due
+        """
+    )
+    return counts
+
+
+def _unpacked(file: Path) -> bytes:
+    try:
+        return gzip.decompress(file.read_bytes())
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadInput(f"{file} is damaged: {error}") from None
