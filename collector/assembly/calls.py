@@ -73,6 +73,8 @@ def _plain(arguments: Any) -> Any:
 def _key(name: str, arguments: Any) -> tuple[str, bytes]:
     if isinstance(arguments, dict) and len(arguments) == 1:  # a lone argument may have lost its name
         (arguments,) = arguments.values()
+    if isinstance(arguments, str):  # and its type
+        return name, arguments.encode()
     return name, b"" if arguments is UNSET else _canonical(arguments)
 
 

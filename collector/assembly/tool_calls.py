@@ -10,7 +10,7 @@ from tracegrade.collector.assembly.failures import failure
 from tracegrade.collector.assembly.outline import Outline
 from tracegrade.collector.assembly.tree import Node
 from tracegrade.collector.dialects import payloads
-from tracegrade.collector.dialects.values import mapping, plain
+from tracegrade.collector.dialects.values import label, mapping, plain
 from tracegrade.schemas.run import ToolCall, ToolDefinition
 from tracegrade.schemas.tools import Tools
 
@@ -95,6 +95,8 @@ def tool_calls(
         result = plain(result)
         flagged = flagged or bool(shown and shown.flagged) or bool(node and node.flagged)
         error = failure(call.name, result, flagged, tools)
+        if undeclared and not node and (traced or (spans.agents and not shown)):  # the framework refused it
+            error = error or label(result) or "no such tool"
         arguments = _named(call.arguments, definitions.get(call.name))
         if node:
             if node.error:

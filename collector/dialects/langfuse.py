@@ -33,12 +33,22 @@ def read(facts: Facts, attributes: Attributes) -> None:
     if facts.kind != "model":
         return
     request = parsed(content(get("langfuse.observation.input")))
+    tools = mapping(request).get("tools")
+    if isinstance(request, list):  # its LangChain handler lists the tools as if they were messages
+        tools = [item["content"] for item in request if _is_definition(item)]
+        request = [item for item in request if not _is_definition(item)]
     facts.prompt = facts.prompt or messages.prompt(request)
     facts.reply = facts.reply or messages.reply(content(get("langfuse.observation.output")))
-    facts.definitions = facts.definitions or definitions(mapping(request).get("tools"))
+    facts.definitions = facts.definitions or definitions(tools)
     facts.model = facts.model or label(get("langfuse.observation.model.name"))
     facts.usage = facts.usage or _usage(mapping(get("langfuse.observation.usage_details")))
     facts.reported_cost = number(mapping(get("langfuse.observation.cost_details")).get("total"))
+
+
+def _is_definition(item: Any) -> bool:
+    if not isinstance(item, dict) or item.get("role") != "tool" or "tool_call_id" in item:
+        return False
+    return isinstance(tool := item.get("content"), dict) and ("function" in tool or "input_schema" in tool)
 
 
 def _usage(details: dict[str, Any]) -> Usage | None:

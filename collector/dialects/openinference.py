@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct
 
-from tracegrade.collector.dialects import messages
+from tracegrade.collector.dialects import messages, payloads
 from tracegrade.collector.dialects.definitions import definitions
 from tracegrade.collector.dialects.facts import Facts, Prompt, Request, Result, Said
 from tracegrade.collector.dialects.values import (
@@ -52,6 +52,7 @@ def read(facts: Facts, attributes: Attributes) -> None:
     if facts.kind == "tool":
         facts.name = facts.name or label(get("tool.name"))
         facts.id = facts.id or label(get("tool.id") or get("tool_call.id"))
+        facts.input = payloads.arguments(facts.input, get("tool.parameters"))
         return
     if facts.kind == "retrieval":
         if documents := ordered(indexed(attributes).get("retrieval.documents")):

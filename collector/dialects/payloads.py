@@ -8,7 +8,7 @@ from msgspec import UNSET
 
 from tracegrade.collector.dialects import messages
 from tracegrade.collector.dialects.facts import Prompt, Said
-from tracegrade.collector.dialects.values import WITHHELD, content, label, parsed, written
+from tracegrade.collector.dialects.values import WITHHELD, content, label, mapping, parsed, written
 
 _QUESTION = (
     *("input", "question", "query", "task", "prompt", "user_msg", "user_input", "user_message", "message"),
@@ -23,8 +23,8 @@ _CALL_KEYS = {"args", "kwargs", "sanitize_inputs_outputs"}
 _REPR = re.compile(r"[A-Za-z_]\w{0,60}\((\w{1,60}=|\)$)|<[\w.]{1,120} object|content=['\"]")
 
 
-def arguments(value: Any) -> Any:
-    """A Python call's `args` and `kwargs` as one object; a list where names are missing."""
+def arguments(value: Any, schema: Any = None) -> Any:
+    """A Python call's `args` and `kwargs` as one object; a list where `schema` cannot name them."""
     value = parsed(content(value))
     if not isinstance(value, dict) or not value:
         return value
@@ -36,6 +36,9 @@ def arguments(value: Any) -> Any:
             return named
         if len(positional) == 1 and isinstance(positional[0], dict) and not named:
             return positional[0]
+        names = mapping(mapping(schema).get("properties", schema))
+        if len(positional) <= len(names):
+            return dict(zip(names, positional, strict=False)) | named
         return [*positional, *named.values()]
     return value
 

@@ -15,7 +15,7 @@ from tracegrade.schemas.run import FinishReason
 from tracegrade.schemas.span import Attributes
 
 # What instrumentations write in place of content.
-WITHHELD = ("__REDACTED__", "<elided>", "<not specified>", "<not serializable>")
+WITHHELD = ("__REDACTED__", "[REDACTED]", "<elided>", "<not specified>", "<not serializable>")
 
 _MAX_DEPTH = 48
 _MAX_TOKENS = 10**9

@@ -8,7 +8,10 @@ from tracegrade.collector import otlp
 from tracegrade.collector.batch import Batch
 
 FOLDER = Path(__file__).parents[1] / "captures"
-NAMES = sorted(path.parent.relative_to(FOLDER).as_posix() for path in FOLDER.glob("*/*/truth.json"))
+NAMES, FAILING = (
+    sorted(path.parent.relative_to(FOLDER).as_posix() for path in FOLDER.glob(f"{pattern}/truth.json"))
+    for pattern in ("*/*", "failing/*/*")
+)
 
 
 def truth(name):
