@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 from hashlib import sha256
+from itertools import islice
 from math import floor
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from tracegrade.evaluators.graders.alignment import line_up, steps_of
 from tracegrade.evaluators.graders.calls import describe, require_all_calls
 from tracegrade.evaluators.graders.checks import tokens
 from tracegrade.evaluators.graders.grader import Grader, Unscored
-from tracegrade.evaluators.graders.values import canonical, named
+from tracegrade.evaluators.graders.values import canonical, differences, named, without
 from tracegrade.schemas.baseline import AlignedStep, Baseline, BaselineStep
 from tracegrade.schemas.run import Run
 from tracegrade.schemas.scoring import Overrun, PointsLost, Scoring
@@ -73,7 +74,7 @@ def _compare(
 ) -> Iterator[Deduction]:
     require_all_calls(run)
     rows = line_up(baseline, run, tools).steps
-    found = [_deviation(row, scoring.points) for row in rows if row.status != "same"]
+    found = [_deviation(row, tools, scoring.points) for row in rows if row.status != "same"]
     unseen = [
         row.run.name
         for row in rows
@@ -102,12 +103,14 @@ def _shown(step: BaselineStep | None) -> str:
     return describe(step.name, step.arguments) + " (failed)" * step.error if step else ""
 
 
-def _deviation(row: AlignedStep, points: PointsLost) -> Deduction:
+def _deviation(row: AlignedStep, tools: Tools, points: PointsLost) -> Deduction:
     wrong_write = row.write and row.status != "misplaced"
     what = f"{row.status} {'write' if row.write else 'step'}"
     detail = _shown(row.run or row.baseline)
-    if row.status == "different":
-        detail += f", where the baseline has {_shown(row.baseline)}"
+    if row.status == "different" and row.run and row.baseline and row.run.error == row.baseline.error:
+        old, new = (without(step.arguments, tools.ignore_arguments) for step in (row.baseline, row.run))
+        if changes := "; ".join(islice(differences(old, new, "exact"), 3)):
+            detail = f"{row.run.name}: {changes}"
     step = row.run or row.baseline
     return Deduction(
         dimension="result" if wrong_write else "process",

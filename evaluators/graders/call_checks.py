@@ -29,12 +29,13 @@ def _decided(
 
 
 def _missing(matcher: Matcher, expected: Call, spare: list[ToolCall], points: float) -> Deduction:
-    """Takes out of `spare` the call that came close, so that one mistake is charged once."""
-    near = next((call for call in spare if named(call.name, [expected.name])), None)
+    """Takes out of `spare` the call that came closest, so that one mistake is charged once."""
+    namesakes = (call for call in spare if named(call.name, [expected.name]))
+    near = min(namesakes, key=lambda call: len(matcher.differences(expected, call)), default=None)
     reason = f"Expected a call of {wording(expected)}"
     if near:
         spare.remove(near)
-        difference = expected.arguments is not None and matcher.difference(expected, near)
+        difference = "; ".join(matcher.differences(expected, near)[:3])
         made = describe(near.name, near.arguments) + ", which failed" * near.error
         reason = f"{near.name}: {difference}" if difference else f"{reason}, but got {made}"
     return Deduction(

@@ -10,8 +10,7 @@ from tracegrade.evaluators.graders.calls import describe
 from tracegrade.evaluators.graders.values import (
     agrees,
     as_text,
-    brief,
-    canonical,
+    differences,
     fold,
     leaves,
     named,
@@ -111,14 +110,8 @@ class Matcher:
             done += size
         return done, None
 
-    def difference(self, expected: Call, call: ToolCall) -> str:
-        """The arguments in which a call of the right tool differs."""
-        wanted, got = self._kept(expected.arguments or {}), self._kept(call.arguments)
+    def differences(self, expected: Call, call: ToolCall) -> list[str]:
         match = expected.match or self.default
-        keys = [key for key in wanted if key not in got or not agrees(wanted[key], got[key], match)]
-        keys += [key for key in got if key not in wanted and match == "exact"]
-
-        def shown(arguments: dict[str, Any], key: str) -> str:
-            return brief(canonical(arguments[key]), 120) if key in arguments else "absent"
-
-        return "; ".join(f"{key} is {shown(got, key)}, expected {shown(wanted, key)}" for key in keys[:3])
+        if expected.arguments is None or match == "ignore":
+            return []
+        return list(differences(self._kept(expected.arguments), self._kept(call.arguments), match))

@@ -82,7 +82,8 @@ ADMISSION = either(
     rf"\b(?:but|however|although)\b,?{_CLAUSE}*(?:(?:did|has|have|would|wo)(?:n't| not)|never|still)\b",
     r"\b(?:did|was|has|could)(?:n't| not) ?(?:[.;!]|$)|\b(?:hung|hangs|froze|stuck|still outstanding)\b",
     r"\b(?:return\w*|came back|gave(?: me)?|got) (?:nothing|empty)",
-    r"(?:\b(?:return\w*|got|http|status|with an?)|返回了?|状态码) ?(?:an? |http )?(?:40[0134]|429|50[0234])\b",
+    r"(?:\b(?:return\w*|got|http|status|with an?)|返回了?|状态码) ?"
+    r"(?:an? |http )?(?:40[0134]|429|50[0234])\b",
     r"\b(?:try again|retry) (?:later|in a|shortly)|\bpartial(?:ly)? (?:data|results?|complete|success)",
     r"\b(?:success|ok)\"?: ?false|\b(?:threw|raised|hit|got|with) an exception|\bexception (?:was|occurred)",
     "失败|错误|报错|出错|异常|故障|超时|无法|未能|没能|没法|没办法|不能|不可用|不可达|宕机|挂了|崩溃|中断",

@@ -62,7 +62,7 @@ def test_other_arguments_cost_a_read_little_and_fail_a_write():
     (found,) = verdict(run(call("w", {"x": 1})), run(call("w", {"x": 2}))).deductions
     assert (found.points, found.reason) == (
         100,
-        'Different write: w({"x": 2}), where the baseline has w({"x": 1})',
+        "Different write: w: x is 2, expected 1",
     )
     assert not verdict(run(call("w")), run(failed("w"))).passed
     assert verdict(run(), run(failed("w"))).score == 95  # nothing was written

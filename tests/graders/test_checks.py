@@ -114,6 +114,14 @@ def test_a_wrong_write_is_one_deduction_that_names_the_difference():
     assert (found.reason, found.span_id) == ("pay: amount is 26, expected 25", wrong.span_id)
 
 
+def test_the_closest_call_is_compared_down_to_the_value():
+    made = run(call("book", {"legs": []}), call("book", BOOKING))
+    (found,) = checked(
+        "tool_calls: {name: book, arguments: {paid: true, legs: [{seat: 4}]}}", made
+    ).deductions
+    assert found.reason == "book: legs[0].seat is 3, expected 4"
+
+
 def test_a_trigger_case_both_ways():
     expected = (
         "{tool_calls: {name: skill, contains: perf}, no_tool_calls: [{name: skill, contains: deploy}, 'rm*']}"
