@@ -146,7 +146,7 @@ _Representer.add_representer(dict, _Representer.mapping)
 
 
 def _short(data: Any, values: Any) -> bool:
-    return not any(isinstance(value, dict | list) for value in values) and len(_flow(data)) <= 80
+    return not any(isinstance(value, dict | list) for value in values) and len(_flow(data)) <= 90
 
 
 def _flow(value: Any) -> str:

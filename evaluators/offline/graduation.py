@@ -57,7 +57,15 @@ def standings(store: Store, suite: Suite, last: int, globs: Sequence[str] = ()) 
             found.reason = "it was edited since its other experiments" if edited else "it has not run enough"
         return found
 
-    return [standing(case) for _, case in suites.select([suite], globs, "capability")]
+    return [standing(case) for _, case in suites.select([suite], globs) if _waits(store, case)]
+
+
+def _waits(store: Store, case: Case) -> bool:
+    """One that was promoted straight into the regression set has yet to show that its bad case is fixed."""
+    if case.set == "regression" and case.origin and case.origin.bad_case:
+        with suppress(NotFound):
+            return badcases.get(store, case.origin.bad_case).status == "promoted"
+    return case.set == "capability"
 
 
 def graduate(store: Store, path: Path, last: int, globs: Sequence[str], actor: str) -> list[Standing]:
