@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from math import comb, sqrt
-from statistics import fmean, pvariance, variance
+from statistics import fmean, variance
 
 Interval = tuple[float, float]
 Tally = tuple[int, int]
@@ -28,24 +28,25 @@ def pass_hat_k(passes: int, trials: int, k: int) -> float:
     return comb(passes, k) / comb(trials, k)
 
 
-def wilson(passes: int, trials: int) -> Interval:
+def wilson(passes: float, trials: float) -> Interval:
     """The interval of a proportion."""
     if not trials:
         return 0.0, 1.0
     centre = (passes + Z**2 / 2) / (trials + Z**2)
     half = Z * sqrt(passes * (trials - passes) / trials + Z**2 / 4) / (trials + Z**2)
-    return centre - half if passes else 0.0, centre + half if passes < trials else 1.0
+    return max(0.0, centre - half) if passes else 0.0, min(1.0, centre + half) if passes < trials else 1.0
 
 
 def rate_interval(rates: Sequence[float]) -> Interval:
     """The interval of the mean of rates, one a case.
 
-    Two failing and two passing cases are added first, as Agresti and Coull do for a proportion.
-    A bootstrap would call ten passes out of ten a certainty.
+    It is Wilson's, for as many single trials as would vary as much. Their spread is taken with two failing
+    and two passing cases added, since a few cases can agree by luck. A bootstrap would call that certainty.
     """
     padded = [*rates, 0, 0, 1, 1]
-    centre, half = fmean(padded), Z * sqrt(pvariance(padded) / len(padded))
-    return max(0.0, min(centre - half, fmean(rates))), min(1.0, max(centre + half, fmean(rates)))
+    centre = fmean(padded)
+    worth = len(rates) * centre * (1 - centre) / fmean((rate - centre) ** 2 for rate in padded)
+    return wilson(fmean(rates) * worth, worth)
 
 
 def mean_interval(values: Sequence[float]) -> Interval | None:

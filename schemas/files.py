@@ -170,17 +170,21 @@ def _mistakes(path: Path, root: Node | None, model: type[BaseModel], errors: lis
     found: dict[tuple[str | int, ...], tuple[int, ErrorDetails]] = {}
     for error in errors:
         line, trail = _locate(root, error["loc"])
-        # Each member of a union complains of the same value; the one of the right type knows best.
-        if trail not in found or found[trail][1]["type"].endswith("_type"):
+        # Each member of a union complains of the same value; one of the right type knows best.
+        if trail not in found or (_wrong_type(found[trail][1]) and not _wrong_type(error)):
             found[trail] = line, error
     inner = {trail[:length] for trail in found for length in range(len(trail))}
     lines = [
         f"{path}:{line}: {_dotted(trail)}{_explain(error, model)}"
         for trail, (line, error) in sorted(found.items(), key=lambda item: item[1][0])
-        if trail not in inner or not error["type"].endswith("_type")
+        if trail not in inner or not _wrong_type(error)
     ]
     more = len(lines) - _MOST_MISTAKES
     return "\n".join(lines[:_MOST_MISTAKES] + [f"and {more} more"] * (more > 0))
+
+
+def _wrong_type(error: ErrorDetails) -> bool:
+    return error["type"].endswith("_type")
 
 
 def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:

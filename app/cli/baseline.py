@@ -9,6 +9,7 @@ from tracegrade.cli.options import Project, actor, project_options
 from tracegrade.cli.output import err, line, out, plain, print_json, table
 from tracegrade.evaluators.offline import attempts, baselines, recorded, suites
 from tracegrade.evaluators.offline.grading import Grading
+from tracegrade.evaluators.online.reading import get_run
 from tracegrade.schemas.errors import BadInput
 from tracegrade.schemas.run import Run
 from tracegrade.schemas.suite import Suite
@@ -43,8 +44,6 @@ def approve(
     if file:
         run = _from_file(project, suite, name, file, trace)
     elif trace:
-        from tracegrade.evaluators.online.reading import get_run
-
         with project.store() as store:
             run = get_run(store, project.config, trace.lower())
     else:

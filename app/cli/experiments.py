@@ -103,6 +103,7 @@ def _termination_as_interrupt() -> Iterator[None]:
 
 
 def home(project: Project, experiment_id: str = "") -> Path:
+    project.data.mkdir(mode=0o700, parents=True, exist_ok=True)  # as private as the store would make it
     return project.data / "experiments" / experiment_id
 
 

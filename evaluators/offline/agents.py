@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 from urllib.parse import quote, urlsplit
 
-import httpx
+import httpx2
 
 from tracegrade.evaluators.offline.launch import Launch
 from tracegrade.evaluators.offline.processes import TICK, Deadline, ProcessTree, Stopped, TimedOut
@@ -165,11 +165,11 @@ class Endpoint(Connected):
         host = urlsplit(str(self.launch.agent.http)).netloc.rpartition("@")[2]
         try:
             response = asyncio.run(self._post(turn, deadline))
-        except (httpx.ConnectError, httpx.ProxyError, httpx.InvalidURL) as error:
+        except (httpx2.ConnectError, httpx2.ProxyError, httpx2.InvalidURL) as error:
             raise Unreachable(f"could not reach {host}: {error}") from None
-        except (httpx.LocalProtocolError, UnicodeEncodeError):  # their messages quote the header
+        except (httpx2.LocalProtocolError, UnicodeEncodeError):  # their messages quote the header
             raise BadInput("agent: a header holds a character that HTTP does not allow") from None
-        except httpx.HTTPError as error:
+        except httpx2.HTTPError as error:
             raise Crashed(f"broke the connection ({type(error).__name__})") from None
         self.log.write(f"HTTP {response.status_code}\n{response.text}\n".encode())
         if response.status_code >= 500:
@@ -181,12 +181,12 @@ class Endpoint(Connected):
                 return Reply(printed=answer)
         return Reply(printed=response.text.strip() or None)
 
-    async def _post(self, turn: Turn, deadline: Deadline) -> httpx.Response:
+    async def _post(self, turn: Turn, deadline: Deadline) -> httpx2.Response:
         url = str(self.launch.agent.http)
         baggage = f"session.id={turn.session_id},test.case.name={quote(turn.case)}"
         headers = self.launch.headers | {"traceparent": turn.traceparent, "baggage": baggage}
         local = urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
-        async with httpx.AsyncClient(timeout=None, trust_env=not local) as client:
+        async with httpx2.AsyncClient(timeout=None, trust_env=not local) as client:
             body = turn.request | {"workspace": str(self.workspace)}
             posting = asyncio.create_task(client.post(url, json=body, headers=headers))
             try:

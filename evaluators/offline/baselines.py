@@ -1,19 +1,18 @@
 """Baselines as files beside their suite: `baselines/<suite>/<case>.json`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from tracegrade.collector.assembly import join
 from tracegrade.evaluators.graders.baseline import capture
 from tracegrade.evaluators.offline.attempts import FILES
+from tracegrade.evaluators.online.reading import conversation, get_run
 from tracegrade.schemas.baseline import Baseline
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.errors import NotFound
 from tracegrade.schemas.files import load_json, mistake, safe_name, write_text
 from tracegrade.schemas.run import Run
 from tracegrade.schemas.suite import BaselineTrial, Case, Suite
-
-if TYPE_CHECKING:
-    from tracegrade.store import Store
+from tracegrade.store import Store, experiments
 
 
 class SavedBaseline(Baseline):
@@ -41,7 +40,7 @@ def approve(suite: Suite, case: Case, run: Run, approved_by: str) -> Baseline:
     return saved
 
 
-def fetch(store: "Store", config: Config, suite: Suite, case: Case) -> Baseline:
+def fetch(store: Store, config: Config, suite: Suite, case: Case) -> Baseline:
     """Save the stored run that `baseline_trial` names."""
     assert case.baseline_trial
     try:
@@ -53,16 +52,12 @@ def fetch(store: "Store", config: Config, suite: Suite, case: Case) -> Baseline:
     return approve(suite, case, run, "baseline_trial")
 
 
-def _named(store: "Store", config: Config, wanted: BaselineTrial) -> Run:
-    from tracegrade.collector.assembly import join
-    from tracegrade.evaluators.online import reading
-    from tracegrade.store import experiments
-
+def _named(store: Store, config: Config, wanted: BaselineTrial) -> Run:
     if wanted.trace_id:
-        return reading.get_run(store, config, wanted.trace_id.lower())
+        return get_run(store, config, wanted.trace_id.lower())
     session, message = str(wanted.session_id), wanted.message_id
-    runs = reading.conversation(store, config, session) or [
-        reading.get_run(store, config, trace_id) for trace_id in experiments.session_trials(store, session)
+    runs = conversation(store, config, session) or [
+        get_run(store, config, trace_id) for trace_id in experiments.session_trials(store, session)
     ]
     if not runs:
         raise NotFound(f"no stored run has the session id {session!r}")

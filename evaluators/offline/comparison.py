@@ -26,10 +26,7 @@ def compare(
         raise CouldNotEvaluate(f"no case was scored in both {a.id} and {b.id}{hint}")
 
     tallies = [(_tally(x), _tally(y)) for x, y in pairs]
-    p_value, (change, (low, high)) = statistics.paired_test(tallies), statistics.paired_difference(tallies)
-    verdict: Literal["better", "worse", "noise"] = "noise"
-    if p_value < statistics.ALPHA and not low <= 0 <= high:
-        verdict = "better" if change > 0 else "worse"
+    verdict, p_value, change, (low, high) = judge_change(tallies)
 
     label, warnings = labeller(after), []
     if edited := [label(y) for x, y in pairs if x.hash != y.hash]:
@@ -70,6 +67,16 @@ def compare(
             for x, y in pairs
         ],
     )
+
+
+def judge_change(
+    tallies: list[tuple[statistics.Tally, statistics.Tally]],
+) -> tuple[Literal["better", "worse", "noise"], float, float, statistics.Interval]:
+    """The verdict, the p-value, the change in pass rate and its interval. Test and interval must agree."""
+    p_value, (change, (low, high)) = statistics.paired_test(tallies), statistics.paired_difference(tallies)
+    if p_value >= statistics.ALPHA or low <= 0 <= high:
+        return "noise", p_value, change, (low, high)
+    return "better" if change > 0 else "worse", p_value, change, (low, high)
 
 
 def _side(experiment: Experiment, variant: str | None) -> list[CaseResult]:

@@ -18,6 +18,7 @@ from tracegrade.schemas.experiment import BaselineState, CaseResult, Status, Tri
 from tracegrade.schemas.files import mistake
 from tracegrade.schemas.judge import ReportComparison
 from tracegrade.schemas.run import Run
+from tracegrade.schemas.scoring import Scoring
 from tracegrade.schemas.suite import Case, Suite
 from tracegrade.schemas.verdict import Judgement, UnscoredResult, Verdict
 
@@ -30,6 +31,10 @@ _NO_JUDGE = "no judge is configured: add `judge: {model: ...}` to tracegrade.yam
 def grade_case(suite: Suite, case: Case, run: Run, config: Config, workspace: Path | None = None) -> Verdict:
     """Without the judge, so a rubric is unscored."""
     return Grading(suite, case, config).verdict(run, workspace)
+
+
+def _changes(owner: Suite | Case) -> tuple[Scoring | None, Scoring | None]:
+    return owner.scoring, None if owner.tolerance is None else Scoring(tolerance=owner.tolerance)
 
 
 class Grading:
@@ -45,7 +50,7 @@ class Grading:
     ) -> None:
         self.suite, self.case, self.config, self.judge = suite, case, config, judge
         self.tools = suites.tools(suite, config)
-        self.scoring = config.scoring.under(suite.profile, suite.scoring, case.scoring)
+        self.scoring = config.scoring.under(suite.profile, *_changes(suite), *_changes(case))
         self.baseline = baselines.load(suite, case) if with_baseline else None
         self._own = custom.load([*suite.graders, *case.graders], suite.folder)
         try:
@@ -58,7 +63,6 @@ class Grading:
     def plan(self, variant: str, trials: int) -> CaseResult:
         """The case's result before it has trials."""
         suite, case = self.suite, self.case
-        tolerances = case.tolerance, suite.tolerance, self.scoring.tolerance
         result = CaseResult(
             case_id=case.task_name,
             suite=suite.name,
@@ -68,7 +72,7 @@ class Grading:
             hash=suites.case_hash(case),
             description=case.task_desc,
             prompts=case.prompts,
-            tolerance=next(tolerance for tolerance in tolerances if tolerance is not None),
+            tolerance=self.scoring.tolerance,
             planned_trials=trials,
             **case.model_dump(include={"set", "category", "capability", "difficulty"}),
         )

@@ -13,9 +13,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from opentelemetry import context, trace
-from opentelemetry.sdk._logs import LoggerProvider
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry import context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from tracegrade.exporting import setup
@@ -40,8 +38,7 @@ def serve(reference: str, runner: Connection) -> None:
 def _turn(reference: str, offered: dict[str, Any], loop: asyncio.Runner) -> dict[str, Any]:
     try:
         function = _find(reference)
-        if not isinstance(trace.get_tracer_provider(), TracerProvider):
-            setup()
+        setup()  # after the import, so that a provider which the module sets is kept
         context.attach(TraceContextTextMapPropagator().extract({"traceparent": os.environ["TRACEPARENT"]}))
         answer = _call(function, offered)
         if inspect.isawaitable(answer) or inspect.isasyncgen(answer):
@@ -98,7 +95,9 @@ def _described(answer: Any) -> str:
 def _flush() -> None:
     """Every provider, since frameworks keep their own beside the global one."""
     for found in gc.get_objects():
-        if issubclass(type(found), TracerProvider | LoggerProvider):
+        if type(found).__name__.endswith(("TracerProvider", "LoggerProvider")) and hasattr(
+            found, "force_flush"
+        ):
             found.force_flush()
 
 

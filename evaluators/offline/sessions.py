@@ -113,7 +113,9 @@ class Session:
                     attempts.PRINTED: reply.printed,
                 }
                 first = batch.spans[0]
-                first.attributes = first.attributes | {k: v for k, v in said.items() if v is not None}
+                first.attributes = first.attributes | {
+                    k: _unicode(v) for k, v in said.items() if v is not None
+                }
             attempt.batch.extend(batch)
             if attempt.failure:
                 return
@@ -122,7 +124,7 @@ class Session:
                 return
             heard.assemble(grading.tools, grading.config.prices)
             answer = heard.run.output if heard.run else reply.answer or reply.printed
-            self.messages.append({"role": "assistant", "content": answer or ""})
+            self.messages.append({"role": "assistant", "content": _unicode(answer or "")})
 
     def _spans(self, attempt: Attempt, parent: str) -> Batch:
         if self.inbox:  # the agent has exited or flushed, so all that it sent is here
@@ -145,12 +147,15 @@ class Session:
         } | ({} if seed is None else {"TRACEGRADE_SEED": str(seed + number - 1)})
 
     def _failure(self, kind: str, what: str) -> Deduction:
-        reason = self.bench.redactor.value(f"the agent {what}")  # before it is cut, which could hide a key
-        return Deduction(
-            points=100, reason=reason.encode(errors="replace").decode()[:_LONGEST_REASON], grader=kind
-        )
+        reason = self.bench.redactor.value(_unicode(f"the agent {what}"))  # a key that is cut is not found
+        return Deduction(points=100, reason=reason[:_LONGEST_REASON], grader=kind)
 
     def _no_run(self, attempt: Attempt) -> str:
         if count := len(attempt.batch.spans):
             return f"none of the {count} spans is an agent's, a model's or a tool's; see docs/frameworks.md"
         return _NO_SPANS if self.inbox else self.bench.remote.hint
+
+
+def _unicode(text: str) -> str:
+    """JSON from an agent may hold half of a surrogate pair."""
+    return text.encode(errors="replace").decode()

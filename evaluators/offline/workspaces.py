@@ -66,6 +66,7 @@ def fresh() -> Iterator[Path]:
 
 def fill(workspace: Path, template: Path) -> None:
     shutil.copytree(template, workspace, symlinks=True, dirs_exist_ok=True)
+    workspace.chmod(0o700)  # the source may be read-only
 
 
 def snapshot(workspace: Path) -> Snapshot:
