@@ -17,7 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from tracegrade.collector.files import read
 
@@ -59,9 +59,9 @@ def write_runs(folder: Path) -> list[Path]:
 def wait_until_up(server: subprocess.Popen[bytes], url: str) -> None:
     for _ in range(600):
         try:
-            if server.poll() is not None or httpx.get(f"{url}/health").is_success:
+            if server.poll() is not None or httpx2.get(f"{url}/health").is_success:
                 break
-        except httpx.TransportError:
+        except httpx2.TransportError:
             pass
         time.sleep(0.2)
     if server.poll() is not None:

@@ -51,7 +51,7 @@ def main(runs: int) -> None:
             "stability": lambda: stability.report(store, config),
             "decline check": lambda: series.latest(store, stability.DEPTH * config.stability.window),
             "pending judge work": lambda: judgements.unasked(store, (now - 60_000_000, ""), now, (0, 1)),
-            "pending, after a restart (a page)": lambda: judgements.unasked(store, (0, ""), now, (0, 1)),
+            "pending work, after a restart": lambda: judgements.first_unasked(store, ["quality"]),
         }
         print(f"{runs:,} runs; the median of 5")
         for name, query in queries.items():

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from tracegrade.schemas.base import Model, Typed
 
@@ -27,7 +27,7 @@ class JudgeConfig(Typed):
     """Any OpenAI-compatible endpoint. Default: OPENAI_BASE_URL, else OpenAI."""
     api_key_env: str = "OPENAI_API_KEY"
     """The name of the environment variable that holds the key."""
-    parameters: dict[str, Any] = {}
+    parameters: dict[str, JsonValue] = {}
     """Added to each request, such as `max_tokens`. `temperature` is 0 unless set here."""
     max_chars: int = Field(default=60_000, ge=1000)
     """The most trace text in one request."""

@@ -74,6 +74,22 @@ def now(store: Store) -> int:
     return int(store.query("SELECT toUnixTimestamp64Micro(now64(6)) AS now")[0]["now"])
 
 
+def first_unasked(store: Store, monitors: Sequence[str]) -> int:
+    """When the oldest run that waits for one of these monitors was scored; now, if none waits."""
+    (row,) = store.query(
+        """
+        SELECT toUnixTimestamp64Micro(ifNull(minOrNull(graded_at), now64(6))) AS moment
+        FROM runs FINAL ARRAY JOIN rubrics AS monitor
+        WHERE monitor IN {monitors:Array(String)}
+            AND cityHash64(trace_id, concat('rubric:', monitor), spans) NOT IN (
+                SELECT cityHash64(trace_id, grader, spans) FROM judgements WHERE production
+            )
+        """,
+        monitors=list(monitors),
+    )
+    return int(row["moment"])
+
+
 def unasked(store: Store, after: Cursor, until: int, shard: Shard) -> tuple[list[Waiting], Cursor | None]:
     """What waits among the next page of runs, and where the page ended unless it was the last."""
     runs = store.query(

@@ -68,7 +68,8 @@ _RECENT = "graded_at >= now() - toIntervalDay({days:UInt32})"
 def quartiles(store: Store, days: int, least: int) -> list[Row]:
     """Of each measure, for the busiest agents."""
     figures = ", ".join(
-        f"quantilesBFloat16(0.25, 0.5, 0.75)(toFloat32({sql})) AS {name}_quartiles, count({sql}) AS {name}_count"
+        f"quantilesBFloat16(0.25, 0.5, 0.75)(toFloat32({sql})) AS {name}_quartiles, "
+        f"count({sql}) AS {name}_count"
         for name, sql in _MEASURES.items()
     )
     return store.query(

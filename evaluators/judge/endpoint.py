@@ -45,8 +45,8 @@ class _Choice(BaseModel):
 
 
 class Usage(BaseModel):
-    prompt_tokens: int = Field(ge=0)
-    completion_tokens: int = Field(default=0, ge=0)
+    prompt_tokens: int | None = Field(default=None, ge=0)
+    completion_tokens: int | None = Field(default=None, ge=0)
 
 
 class Completion(BaseModel):
@@ -146,6 +146,10 @@ class Endpoint:
         except (openai.APIConnectionError, httpx2.HTTPError) as error:
             raise _Busy(
                 f"the judge is unreachable: {self._without_key(str(error.__cause__ or error))}"
+            ) from None
+        except (openai.OpenAIError, httpx2.InvalidURL, ValueError) as error:  # its text may hold the URL
+            raise Unscored(
+                f"no request could be made; check judge.base_url ({type(error).__name__})"
             ) from None
         try:
             return Completion.model_validate(json.loads(self._without_key(body)))

@@ -89,13 +89,13 @@ def _called(call: ToolCall) -> Entry:
 
 def fit(entries: list[Entry], budget: int) -> Transcript:
     """Shorten the longest texts first. If that is not enough, drop entries from the middle."""
-    rows = [(number, entry.kind, _as_text(entry.texts)) for number, entry in enumerate(entries, 1)]
+    rows = [(number, entry.kind, _measured(entry.texts)) for number, entry in enumerate(entries, 1)]
     spans = {number: entry.span_id for number, entry in enumerate(entries, 1)}
 
     def render(keep: int, longest: int) -> str:
         head, dropped = keep // 2, len(rows) - keep
         lines = [
-            _json({"step": number, "kind": kind} | {key: _cut(text, longest) for key, text in texts.items()})
+            _json({"step": number, "kind": kind} | {key: _cut(*text, longest) for key, text in texts.items()})
             for number, kind, texts in rows[:head] + rows[head + dropped :]
         ]
         if dropped:
@@ -109,16 +109,16 @@ def fit(entries: list[Entry], budget: int) -> Transcript:
     return Transcript(render(keep, longest), True, spans)
 
 
-def _as_text(texts: dict[str, Any]) -> dict[str, str]:
-    return {key: value if isinstance(value, str) else _json(value) for key, value in texts.items()}
-
-
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _cut(text: str, longest: int) -> str:
+def _measured(texts: dict[str, Any]) -> dict[str, tuple[Any, str]]:
+    return {key: (value, value if isinstance(value, str) else _json(value)) for key, value in texts.items()}
+
+
+def _cut(value: Any, text: str, longest: int) -> Any:
     if len(text) <= longest:
-        return text
+        return value
     half = longest // 2
     return f"{text[:half]}[{len(text) - 2 * half} characters cut]{text[len(text) - half :]}"

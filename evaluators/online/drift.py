@@ -4,12 +4,12 @@ import time
 from datetime import datetime
 
 from tracegrade.evaluators import stability
-from tracegrade.evaluators.online import webhook
+from tracegrade.evaluators.online.webhook import announce
 from tracegrade.schemas.config import Config
 from tracegrade.store import Store, series
 from tracegrade.store.series import Series
 
-LOOK_EVERY = 2.0
+SHORTEST_PAUSE, LONGEST_PAUSE = 2, 10
 
 
 class Drift:
@@ -21,7 +21,8 @@ class Drift:
     def tick(self) -> bool:
         if self.config.webhook and (started := time.monotonic()) >= self._next_look:
             self.look()
-            self._next_look = time.monotonic() + max(LOOK_EVERY, 50 * (time.monotonic() - started))
+            pause = 20 * (time.monotonic() - started)  # longer on a large store
+            self._next_look = time.monotonic() + min(max(pause, SHORTEST_PAUSE), LONGEST_PAUSE)
         return False
 
     def look(self) -> None:
@@ -51,5 +52,5 @@ class Drift:
         result = stability.of_series(decline, self.config.stability.window)
         subject = decline.name if decline.source == "production" else f"trials of {decline.name}"
         key = f"decline:{decline.source}:{decline.name}:{decline.points[-1].at.isoformat()}"
-        webhook.announce(self.store, key, f"Scores are declining for {subject}. {stability.describe(result)}")
+        announce(self.store, key, f"Scores are declining for {subject}. {stability.describe(result)}")
         series.note_decline(self.store, decline)

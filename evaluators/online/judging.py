@@ -36,10 +36,9 @@ class Judging:
         self.judge = Judge(config) if config.judge and self.rubrics else None
         self._waiting: deque[Waiting] = deque()
         self._asking: dict[Future[Receipt], Waiting] = {}
-        self._next_look, self._loaded = 0.0, False
+        self._next_look = 0.0
         self._cursor: Cursor | None = None
-        self._rewind: Cursor = 0, ""
-        """Where the next pass over the runs starts. The first covers them all."""
+        self._mid_pass = False
 
     def tick(self) -> bool:
         return bool(self.rubrics) and self._work(self.config.hold)
@@ -56,22 +55,23 @@ class Judging:
         if self._waiting:
             self._start()
         if not self._asking:
-            return self._cursor is not None
+            return self._mid_pass
         done, _ = wait(self._asking, timeout=0.2, return_when=FIRST_COMPLETED)
         self._keep(done)
         return True
 
     def _look(self, hold: float) -> None:
-        if self.judge and not self._loaded:
-            self.judge.load(self.store)
-            self._loaded = True
-        started, until = time.monotonic(), judgements.now(self.store) - int(hold * 1e6)
-        found, self._cursor = judgements.unasked(self.store, self._cursor or self._rewind, until, self.shard)
         if not self._cursor:
-            self._rewind = until - OVERLAP, ""
+            if self.judge:
+                self.judge.load(self.store)
+            self._cursor = judgements.first_unasked(self.store, [*self.rubrics]) - OVERLAP, ""
+        started, until = time.monotonic(), judgements.now(self.store) - int(hold * 1e6)
+        found, more = judgements.unasked(self.store, self._cursor, until, self.shard)
+        if not more:
             found += judgements.to_retry(self.store, self.shard)
             # On a large store, looking must not become the main load.
             self._next_look = time.monotonic() + max(LOOK_EVERY, 20 * (time.monotonic() - started))
+        self._cursor, self._mid_pass = more or (until - OVERLAP, ""), bool(more)
         busy = {item[:2] for item in self._asking.values()}
         for item in found:
             if item.monitor in self.rubrics and item[:2] not in busy:

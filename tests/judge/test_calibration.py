@@ -158,7 +158,8 @@ def test_a_judge_that_never_answers_measures_nothing(cli, fake, recorded):
 
 def test_every_public_airline_run_reaches_the_judge_whole(cli, fake, public, tmp_path):
     (tmp_path / "tracegrade.yaml").write_text(json.dumps({"judge": fake.config()}))
-    folder = public / "tau-airline"
-    result = cli("calibrate", folder / "traces.jsonl", "--outcomes", folder / "passed.json", "--json").json
+    for name in "traces.jsonl", "passed.json":
+        (tmp_path / name).symlink_to(public / "tau-airline" / name)
+    result = cli(*blocks("judge.md", "sh")[0].split()[1:], "--json").json
     assert (result["n"], result["agreement"], result["trusted"]) == (200, 0.42, False)
     assert not any("characters cut" in prompt for prompt in fake.prompts)

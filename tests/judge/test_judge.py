@@ -264,6 +264,13 @@ def test_a_dead_judge_is_left_alone_for_a_while(fake, clock):
     assert dead.rubric(a_run(), GROUNDED).unscored is None
 
 
+def test_a_refused_connection_or_a_broken_url_is_unscored(fake):
+    fake.server.shutdown()
+    fake.server.server_close()
+    assert "unreachable" in judge(fake).rubric(a_run(), GROUNDED).unscored
+    assert "base_url" in judge(fake, base_url="http://127.0.0.1:port/v1").rubric(a_run(), GROUNDED).unscored
+
+
 def test_concurrency_is_bounded(fake):
     together = threading.Barrier(2, timeout=20)
     bounded = judge(fake, lambda prompt: (together.wait(), GOOD)[1], concurrency=2)
