@@ -49,6 +49,8 @@ class ToolCall(Model):
     """Shared by the calls that one model reply asked for; their order means nothing."""
     arguments_captured: bool = True
     result_captured: bool = True
+    raised: bool = False
+    """Its span failed with no result of its own; `result` is then only what the model was told."""
 
 
 class ToolDefinition(Model):

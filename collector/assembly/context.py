@@ -30,16 +30,10 @@ _RANKS = {key: rank for rank, key in enumerate(_FIELDS)}
 # These name the run from whichever span they are on.
 _ANYWHERE = ("test.case.name", "message.id", "session.id", "gen_ai.conversation.id", "user.id")
 _CONTENT = (
-    *("input.", "output.", "llm.", "final_result", "logfire.", "pydantic_ai.all_messages", "model_request_"),
+    *("input.", "output.", "llm.", "tool.", "final_result", "logfire.", "pydantic_ai.all_", "model_request_"),
     *("gen_ai.input.", "gen_ai.output.", "gen_ai.prompt", "gen_ai.completion", "gen_ai.system_instructions"),
-    *(
-        "gen_ai.tool.",
-        "gen_ai.task.input",
-        "gen_ai.task.output",
-        "gcp.vertex.agent.llm_",
-        "gcp.vertex.agent.tool_",
-    ),
-    *("traceloop.entity.input", "traceloop.entity.output", "ai.prompt", "ai.response.", "tool."),
+    *("gen_ai.tool.", "gen_ai.task.input", "gen_ai.task.output", "ai.prompt", "ai.response."),
+    *("gcp.vertex.agent.llm_", "gcp.vertex.agent.tool_", "traceloop.entity.input", "traceloop.entity.output"),
     *("langfuse.observation.", "langfuse.trace.input", "langfuse.trace.output"),
 )
 

@@ -137,12 +137,8 @@ def _absorb(kept: Node, twin: Node) -> None:
     for field in _FILLED:
         if not getattr(kept, field):
             setattr(kept, field, getattr(twin, field))
-    if (
-        kept.kind == "tool"
-        and not isinstance(payloads.arguments(kept.input), dict)
-        and twin.input is not UNSET
-    ):
-        kept.input = twin.input
+    if twin.kind == "tool" and twin.input is not UNSET:
+        kept.input = kept.input if isinstance(payloads.arguments(kept.input), dict) else twin.input
     kept.flagged |= twin.flagged
     if kept.output is UNSET:
         kept.output = twin.output

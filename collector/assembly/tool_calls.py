@@ -20,7 +20,7 @@ _HANDOFF_PREFIXES = ("transfer_to_", "transfer_back_to_")
 
 def without_delegation(calls: list[Call], spans: Outline) -> list[Call]:
     """Drops handoffs and agents used as tools, whose spans become agent steps."""
-    agents = {node.name for node in spans.agents if node.name}
+    agents = {node.name: node.span.start_ns for node in spans.agents if node.name}
     targets = {name.lower().replace(" ", "_").replace("-", "_") for name in agents}
     within: defaultdict[Node | None, set[str]] = defaultdict(set)
     for node in spans.nodes:
@@ -32,7 +32,7 @@ def without_delegation(calls: list[Call], spans: Outline) -> list[Call]:
             kinds = within.get(call.node, ())
             is_agent = "agent" in kinds or ("model" in kinds and "tool" in kinds)
         else:
-            is_agent = call.name in agents
+            is_agent = agents.get(call.name, 0) > call.witness.span.start_ns
         if not is_agent and not _is_handoff(call, targets):
             kept.append(call)
         elif call.node:
@@ -89,6 +89,7 @@ def tool_calls(
         if traced and not node and not shown and call.asker is spans.models[-1] and not undeclared:
             continue  # asked for as the run ended, and never run
         raw = node.output if node else UNSET
+        raised = bool(node and node.error) and raw is UNSET
         if raw is UNSET and shown:
             raw = shown.value
         result, flagged = payloads.result(raw)
@@ -115,6 +116,7 @@ def tool_calls(
                 batch=call.batch,
                 arguments_captured=call.arguments is not UNSET,
                 result_captured=raw is not UNSET,
+                raised=raised,
             )
         )
     return found

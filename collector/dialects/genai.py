@@ -24,7 +24,9 @@ _OWN_SPAN = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.usage.in
 def kind(attributes: Attributes, span_name: str) -> StepKind | None:
     """None when the span has nothing to read in these conventions."""
     if operation := attributes.get("gen_ai.operation.name"):
-        return _KINDS.get(label(operation))
+        # Gateways have operations of their own, such as `acompletion`; what writes tokens is a model call.
+        writes = attributes.get("gen_ai.usage.output_tokens") and "gen_ai.request.model" in attributes
+        return _KINDS.get(label(operation), "model" if writes else None)
     if "gen_ai.tool.name" in attributes:
         return "tool"
     if "gen_ai.request.model" in attributes or "gen_ai.response.model" in attributes:

@@ -75,11 +75,8 @@ def _kind(attributes: Attributes, name: str) -> StepKind:
     kind = _KINDS.get(str(attributes.get("openinference.span.kind", "LLM")).upper(), "other")
     if kind == "other":  # a graph or a workflow agent is exported as a chain
         named = f'"lc_agent_name": "{name}"' in (label(attributes.get("metadata")) or "")
-        return (
-            "agent"
-            if named or name == "LangGraph" or name.endswith(("Agent.run", "AgentWorkflow.run"))
-            else kind
-        )
+        if named or name == "LangGraph" or name.endswith(("Agent.run", "AgentWorkflow.run")):
+            return "agent"
     if kind == "tool" and "tool.name" not in attributes and name.startswith("handoff"):
         return "other"
     if kind == "model" and "._" in name and "llm.token_count.prompt" not in attributes:
@@ -136,12 +133,7 @@ def _response_id(output: Any) -> str | None:
         response = _response(output)
     except (TypeError, ValueError, RecursionError):
         return None
-    if (
-        response.generations
-        and response.generations[0]
-        and not (response.llm_output and response.llm_output.id)
-    ):
-        message = response.generations[0][0].message
-        response = (message and message.kwargs and message.kwargs.response_metadata) or response
-        return label(response.id)
-    return label((response.llm_output or response).id)
+    choices = response.generations[0] if response.generations else []
+    message = choices[0].message if choices else None
+    places = (response, response.llm_output, message and message.kwargs and message.kwargs.response_metadata)
+    return next((label(place.id) for place in places if place and place.id), None)

@@ -64,6 +64,14 @@ def test_content_that_is_missing_is_marked():
     assert (call.arguments, call.arguments_captured, call.result_captured) == ({}, False, False)
 
 
+def test_a_call_that_raised_keeps_what_the_model_was_told_instead():
+    root = agent()
+    asking, telling = chat(root, 1, "Go", ask("get", "a")), chat(root, 3, [told("a", "{}")], "Nothing")
+    (call,) = run_of(root, asking, tool(root, 2, "get", {}, error=True), telling).tool_calls
+    assert (call.raised, call.error, call.result) == (True, True, {})
+    assert not call_returning("Error: gone", error=True).raised
+
+
 def test_a_reused_id_serves_two_calls():
     root = span(end=9)
     run = run_of(
@@ -104,6 +112,12 @@ def test_a_transfer_is_a_handoff_only_when_that_agent_takes_over():
     spans = [root, tool(root, 1, "transfer_to_savings", {}, "ok")]
     assert [call.name for call in run_of(*spans).tool_calls] == ["transfer_to_savings"]
     assert run_of(*spans, agent(root, 2, called="Savings")).tool_calls == []
+
+
+def test_a_tool_may_have_its_agents_name():
+    root = agent(called="weather")
+    spans = chat(root, 1, "Rain?", ask("weather", "a")), chat(root, 2, [told("a", "no")], "No")
+    assert [call.name for call in run_of(root, *spans).tool_calls] == ["weather"]
 
 
 def test_a_tool_that_asks_a_model_is_still_a_tool():

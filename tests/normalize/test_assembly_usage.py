@@ -27,6 +27,11 @@ def test_a_remote_agents_usage_is_added():
     assert counts(run_of(root, chat(root, 1, tokens=(10, 1)), agent(root, 2, 3, tokens=(5, 5)))) == (1, 15, 6)
 
 
+def test_an_unknown_operation_is_a_model_call_if_it_writes_tokens():
+    assert counts(run_of(chat(tokens=(10, 1), extra={"gen_ai.operation.name": "acompletion"}))) == (1, 10, 1)
+    assert run_of(chat(tokens=(10, 0), extra={"gen_ai.operation.name": "embeddings"})) is None
+
+
 def test_counts_may_be_text_and_nonsense_is_unknown():
     assert counts(run_of(chat(tokens=("12", 3.0)))) == (1, 12, 3)
     assert counts(run_of(chat(tokens=(-1, "many")))) == (1, None, None)
