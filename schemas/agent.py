@@ -4,7 +4,7 @@ import re
 import shlex
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, field_validator, model_validator
 
 from tracegrade.schemas.base import Typed
 
@@ -16,7 +16,7 @@ def _spelled(value: Any) -> Any:
     return str(value).lower() if isinstance(value, bool) else value
 
 
-Environment = dict[str, Annotated[str, BeforeValidator(_spelled)]]
+Environment = dict[str, Annotated[str, BeforeValidator(_spelled, json_schema_input_type=str | float | bool)]]
 
 
 class Agent(Typed):
@@ -31,6 +31,12 @@ class Agent(Typed):
     headers: dict[str, str] = {}
     """For `http`. `${NAME}` is read from the environment."""
     env: Environment = {}
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        described = handler(schema)
+        handler.resolve_ref_schema(described)["type"] = ["object", "string"]
+        return described
 
     @model_validator(mode="before")
     @classmethod
@@ -72,3 +78,8 @@ class Variant(Typed):
 
     env: Environment = {}
     agent: Agent | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _unchanged(cls, value: Any) -> Any:
+        return {} if value is None else value

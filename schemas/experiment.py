@@ -17,9 +17,6 @@ from tracegrade.schemas.suite import CaseSet, Category, Difficulty
 from tracegrade.schemas.verdict import Deduction, Dimension, Judgement, UnscoredResult
 
 FORMAT = 1
-CAPABILITIES = (
-    "reasoning", "coding", "extraction", "planning", "tool_use", "creativity", "safety", "multilingual",
-)  # fmt: skip
 
 Status = Literal["passed", "failed", "unscored"]
 """Unscored: nothing failed, but something could not be evaluated. `pass` is then false."""

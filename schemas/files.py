@@ -32,7 +32,7 @@ def load_yaml(path: Path, model: type[M]) -> M:
 
 def parse_yaml(text: str, model: type[M], path: Path) -> M:
     """As `load_yaml`, for text that is not saved yet."""
-    with _syntax(path):
+    with _syntax(path, text):
         data = _reader().load(text)
     try:
         return model.model_validate({} if data is None else data)
@@ -51,8 +51,9 @@ def load_json(path: Path, model: type[M]) -> M:
 
 def load_editable(path: Path) -> Any:
     """A mapping that keeps its comments and quotes through `dump_editable`. Empty if there is no file."""
-    with _syntax(path):
-        document = _editor().load(read_text(path)) if path.exists() else None
+    text = read_text(path) if path.exists() else ""
+    with _syntax(path, text):
+        document = _editor().load(text)
     return CommentedMap() if document is None else document
 
 
@@ -153,7 +154,7 @@ def _editor() -> YAML:
 
 
 @contextmanager
-def _syntax(path: Path) -> Iterator[None]:
+def _syntax(path: Path, text: str) -> Iterator[None]:
     try:
         yield
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
@@ -161,6 +162,10 @@ def _syntax(path: Path) -> Iterator[None]:
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
         if "'\\t'" in problem:
             problem += "; indent with spaces, not tabs"
+        elif mark and any(
+            sign in "\n".join(text.splitlines()[: mark.line + 1][-2:]) for sign in "\xa0\u3000："
+        ):
+            problem += "; look for a no-break space, or a full-width space or colon, here or just above"
         elif any(sign in problem for sign in ("mapping values", "alias", "alphabetic", "block end")):
             problem += "; check the indentation, and quote text that has `: ` or starts with `*` or `{`"
         raise BadInput(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
@@ -194,11 +199,13 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
         return "unknown key" + (suggest(place[-1], keys) or f"; the keys here are {', '.join(keys)}")
     if kind == "missing":
         return f"{place[-1]!r} is missing"
+    if value is None and _wrong_type(error):
+        return "has no value"
     if kind in ("model_type", "dict_type"):
         return "should be a mapping of `key: value`"
     if kind == "list_type":
         return "should be a list, such as [a, b]"
-    if kind == "string_type" and value is not None:
+    if kind == "string_type":
         return "should be text; put it in quotes"
     message = error["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if kind == "literal_error":

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, field_validator, model_validator
+from pydantic import Field, PrivateAttr, WithJsonSchema, field_validator, model_validator
 
 from tracegrade.schemas.agent import Agent, Variant
 from tracegrade.schemas.base import Typed
@@ -17,9 +17,12 @@ from tracegrade.schemas.tools import Tools
 CaseSet = Literal["regression", "capability"]
 Category = Literal["trigger", "core_logic", "artifact", "fault_tolerance"]
 Difficulty = Literal["easy", "medium", "hard"]
-Name = Annotated[str, Field(min_length=1)]
+Name = Annotated[str, Field(min_length=1), WithJsonSchema({"type": ["string", "number"]})]
 Seconds = Annotated[float, Field(gt=0, le=604_800)]
 
+CAPABILITIES = (
+    "reasoning", "coding", "extraction", "planning", "tool_use", "creativity", "safety", "multilingual",
+)  # fmt: skip
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 
 
@@ -41,9 +44,9 @@ class Workspace(Typed):
 class BaselineTrial(Typed):
     """A stored run, saved beside the suite as the baseline on first use."""
 
-    trace_id: str | None = None
-    session_id: str | None = None
-    message_id: str | None = None
+    trace_id: Name | None = None
+    session_id: Name | None = None
+    message_id: Name | None = None
     """The run's `message.id` attribute, a `gen_ai.response.id` in it, or its trace id."""
 
     @model_validator(mode="after")
@@ -97,10 +100,17 @@ class Case(Typed):
     def _fill_placeholders(cls, task: Any) -> Any:
         if not isinstance(task, dict):
             return task
+        task = _without_blanks(task, cls)
         own = {key: str(task[key]) for key in _own_keys(task) if task[key] is not None}
         values = own | {key: str(task[key]) for key in ("task_name", "task_desc") if key in task}
         filled = {key: _filled(task[key], values) for key in ("prompt", "expected_behavior") if key in task}
         return {key: value for key, value in task.items() if key not in own} | filled
+
+    @field_validator("capability")
+    @classmethod
+    def _one_spelling(cls, name: str | None) -> str | None:
+        usual = re.sub("[ -]", "_", (name or "").lower())
+        return usual if usual in CAPABILITIES else name
 
     @property
     def prompts(self) -> list[str]:
@@ -114,7 +124,7 @@ class Suite(Typed):
     task_group_alias: str = ""
     """The name to show."""
     agent: Agent | None = None
-    variants: dict[Name, Variant] = {}
+    variants: dict[str, Variant] = {}
     profile: Profile | None = None
     """Weights and tolerance for a kind of agent."""
     scoring: Scoring = Field(default_factory=Scoring)
@@ -139,16 +149,12 @@ class Suite(Typed):
 
     _path: Path = PrivateAttr(default_factory=lambda: Path("suite.yaml"))
 
-    @field_validator("tasks", mode="before")
-    @classmethod
-    def _none_yet(cls, tasks: Any) -> Any:
-        return [] if tasks is None else tasks
-
     @model_validator(mode="before")
     @classmethod
     def _apply_defaults(cls, suite: Any) -> Any:
         if not isinstance(suite, dict):
             return suite
+        suite = _without_blanks(suite, cls)
         defaults, tasks = suite.get("defaults"), suite.get("tasks")
         if not isinstance(defaults, dict) or not isinstance(tasks, list):
             return suite
@@ -176,6 +182,13 @@ class Suite(Typed):
     def at(self, path: Path) -> "Suite":
         self._path = path
         return self
+
+
+def _without_blanks(mapping: dict[Any, Any], model: type[Typed]) -> dict[Any, Any]:
+    """A known key with nothing after it is as good as absent."""
+    return {
+        key: value for key, value in mapping.items() if value is not None or key not in model.model_fields
+    }
 
 
 def _own_keys(task: dict[Any, Any]) -> set[str]:

@@ -9,7 +9,6 @@ from typing import Any, get_args
 from tracegrade.evaluators import metrics, statistics
 from tracegrade.evaluators.statistics import mean
 from tracegrade.schemas.experiment import (
-    CAPABILITIES,
     CaseResult,
     DimensionResult,
     Figures,
@@ -20,7 +19,7 @@ from tracegrade.schemas.experiment import (
 )
 from tracegrade.schemas.metrics import Counts, Metrics
 from tracegrade.schemas.scoring import Scoring
-from tracegrade.schemas.suite import CaseSet, Category, Difficulty
+from tracegrade.schemas.suite import CAPABILITIES, CaseSet, Category, Difficulty
 from tracegrade.schemas.verdict import Dimension
 
 

@@ -170,8 +170,8 @@ def test_variants_stand_side_by_side(run):
 def test_productions_endpoint_and_keys_do_not_reach_a_trial(run, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "authorization=production")
     monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
-    prompt = "assert 'OTEL_EXPORTER_OTLP_HEADERS' not in env and 'OTEL_SDK_DISABLED' not in env\n"
- "say(env['TRACEGRADE_SEED'])"
+    prompt = """assert not {'OTEL_EXPORTER_OTLP_HEADERS', 'OTEL_SDK_DISABLED'} & set(env)
+say(env['TRACEGRADE_SEED'])"""
     assert run(says("41", prompt), options={"seed": 41}).passed
 
 

@@ -1,7 +1,10 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jsonschema import Draft202012Validator
+from ruamel.yaml import YAML
 
+from support.docs import blocks
 from tracegrade.evaluators.offline import suites
 from tracegrade.schemas.agent import Agent
 from tracegrade.schemas.config import Config
@@ -145,3 +148,18 @@ def test_safe_names_stay_in_their_folder_and_apart(one, other):
     assert "/" not in safe_name(one) and not safe_name(one).startswith(".")
     assert 0 < len(safe_name(one).encode()) < 255
     assert (safe_name(one) == safe_name(other)) == (one == other)
+
+
+def test_blank_keys_are_absent_and_a_capability_has_one_spelling(load):
+    suite = load(
+        "defaults:\nvariants:\n  base:\ntasks:\n- task_name: a\n  task_desc:\n  capability: Tool use"
+    )
+    assert (list(suite.variants), suite.tasks[0].capability) == (["base"], "tool_use")
+
+
+def test_the_json_schema_takes_what_the_loader_takes():
+    validator = Draft202012Validator(Suite.model_json_schema())
+    short = "agent: python a.py\nvariants: {a: {env: {N: 1}}}\ntasks: [{task_name: 7}]"
+    for text in blocks("suites.md", "yaml")[0], short:
+        validator.validate(YAML(typ="safe").load(text))
+    assert not validator.is_valid({"trails": 3})
