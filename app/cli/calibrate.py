@@ -127,7 +127,7 @@ def _show(result: Calibration) -> None:
     if result.disagreements:
         listing = table("disagreement", "people", "judge", "why")
         for pair in result.disagreements[:SHOWN]:
-            why = pair.human_reason if pair.judge else pair.judge_reason
+            why = (pair.judge and pair.human_reason) or pair.judge_reason  # of whoever failed it
             listing.add_row(line(pair.id), outcome(pair.human), outcome(pair.judge), line(why, 80))
         out.print("", listing)
         if len(result.disagreements) > SHOWN:

@@ -13,7 +13,7 @@ from pebble import concurrent
 
 from tracegrade.collector import pricing
 from tracegrade.evaluators.judge import Judge, questions
-from tracegrade.evaluators.online import reading
+from tracegrade.evaluators.online.reading import conversation, get_run
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.errors import StoreUnavailable
 from tracegrade.schemas.judge import JudgeConfig
@@ -116,10 +116,10 @@ class Judging:
         """In a daemon thread, so that a judge which hangs cannot hold up a shutdown."""
         rubric = self.rubrics[item.monitor]
         try:
-            run = reading.get_run(self.store, self.config, item.trace_id)
+            run = get_run(self.store, self.config, item.trace_id)
             earlier = []
             if rubric.conversation and run.session_id:
-                turns = reading.conversation(self.store, self.config, run.session_id)
+                turns = conversation(self.store, self.config, run.session_id)
                 earlier = [t for t in turns if t.service == run.service and t.started_at < run.started_at]
             return judge.ask(questions.rubric(run, rubric, earlier, judge.settings.max_chars, item.grader))
         except StoreUnavailable:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from tracegrade.evaluators.online import outliers, reading
+from tracegrade.evaluators.online import outliers
+from tracegrade.evaluators.online.reading import get_run
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.errors import BadInput, NotFound
 from tracegrade.schemas.review import Reason, ReviewItem
@@ -59,7 +60,7 @@ def counts(store: Store, config: Config) -> dict[Reason, int]:
 
 def flag(store: Store, config: Config, trace_id: str, *, by: str = "", note: str = "") -> str:
     """Put a run at the head of the queue, labelled before or not, and return its trace id."""
-    trace_id = reading.get_run(store, config, trace_id).trace_id
+    trace_id = get_run(store, config, trace_id).trace_id
     reviews.flag(store, trace_id, by.strip() or "anonymous", note.strip())
     return trace_id
 
@@ -120,7 +121,7 @@ def import_labels(store: Store, config: Config, labels: Mapping[str, Label]) -> 
 
 
 def _check(store: Store, config: Config, label: Label) -> None:
-    run = reading.get_run(store, config, label.trace_id)
+    run = get_run(store, config, label.trace_id)
     label.trace_id = run.trace_id
     if label.span_id and label.span_id not in {step.span_id for step in run.steps}:
         raise NotFound(f"run {run.trace_id} has no step with the span id {label.span_id!r}")

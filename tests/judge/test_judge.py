@@ -13,6 +13,7 @@ from opentelemetry.sdk.trace import TracerProvider
 from pydantic import ValidationError
 
 from support.judge import DRIP, HANG, Http, completion, grade
+from support.reviewed import event_log
 from tracegrade.evaluators.graders.grader import Unscored
 from tracegrade.evaluators.judge import Judge, endpoint, questions, replies, transcript
 from tracegrade.evaluators.scoring import conclude
@@ -359,3 +360,15 @@ def test_a_key_mismatch_fails_the_trial(fake):
 @pytest.mark.parametrize("points", [-5, 101, float("nan")])
 def test_a_report_with_impossible_points_is_unscored(fake, points):
     assert "breaks the schema" in compared(fake, True, points).unscored
+
+
+def test_a_case_with_a_baseline_has_its_answer_compared_unasked(cli, fake, tmp_path):
+    fake.replies = [{"key_judgement_match": False, "deductions": [], "total_deduction": 0}]
+    event_log(tmp_path / "good.jsonl", "分析压测", "瓶颈在 CPU")
+    event_log(tmp_path / "bad.jsonl", "分析压测", "瓶颈在磁盘")
+    (tmp_path / "tracegrade.yaml").write_text(json.dumps({"judge": fake.config()}))
+    (tmp_path / "suite.yaml").write_text("tasks: [{task_name: a}]")
+    assert cli("baseline", "approve", "suite.yaml", "a", "--file", "good.jsonl").code == 0
+    result = cli("score", "suite.yaml", "bad.jsonl", "--case", "a", "--json")
+    assert (result.code, result.json["cases"][0]["trials"][0]["deductions"][0]["grader"]) == (1, "report")
+    assert [line["text"] for line in lines(fake.prompts[0])] == ["分析压测", "瓶颈在 CPU", "瓶颈在磁盘"]
