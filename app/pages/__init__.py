@@ -1,1 +1,9 @@
-"""Pages rendered on the server."""
+"""The pages that `serve` renders. They need `store` and `config` in the application's state."""
+
+from fastapi import APIRouter
+
+from tracegrade.pages import assets, badcases, experiments, overview, review, runs
+
+router = APIRouter(include_in_schema=False)
+for _module in (overview, runs, badcases, review, experiments, assets):
+    router.include_router(_module.router)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import cos, floor, log10, pi, sin
+from statistics import fmean
 from typing import NamedTuple
 
 Values = Sequence[float | None]
@@ -21,6 +22,7 @@ class Slot(NamedTuple):
     """A place on the horizontal axis."""
 
     tick: str
+    """Empty where the axis has no label."""
     title: str
     href: str = ""
 
@@ -51,8 +53,7 @@ class Plot:
 
     def stretches(self, series: Series) -> list[list[Point]]:
         """A line breaks where there is no evidence."""
-        points = [None if v is None else (self.x(i), self.y(v)) for i, v in enumerate(series.values)]
-        return [[p for p in group if p] for known, group in groupby(points, key=bool) if known]
+        return _unbroken([None if v is None else (self.x(i), self.y(v)) for i, v in enumerate(series.values)])
 
     def stacks(self) -> list[tuple[str, str]]:
         """Each series' tone and bars, as one path, on top of the series before."""
@@ -67,9 +68,9 @@ class Plot:
             paths.append((series.tone, path))
         return paths
 
-    def ticks(self, most: int = 4) -> list[tuple[float, str]]:
-        step = -(-len(self.slots) // most)
-        return [(self.x(i), self.slots[i].tick) for i in range(step // 2, len(self.slots), step or 1)]
+    def ticks(self, most: int = 5) -> list[tuple[float, str]]:
+        named = [(self.x(i), slot.tick) for i, slot in enumerate(self.slots) if slot.tick]
+        return named[:: -(-len(named) // most) or 1]
 
 
 def round_up(value: float) -> float:
@@ -80,8 +81,16 @@ def round_up(value: float) -> float:
     return next(step * scale for step in (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10, 12) if step * scale >= value)
 
 
-def spark(values: Values, show: Callable[[float | None], str], bars: bool = False, top: float = 0) -> Plot:
-    return Plot([Slot("", "")] * len(values), [Series("", values)], show, bars, top)
+def spark(
+    values: Values, show: Callable[[float | None], str], bars: bool = False, top: float = 0, tone: str = "s0"
+) -> Plot:
+    return Plot([Slot("", "")] * len(values), [Series("", values, tone)], show, bars, top)
+
+
+def thin(values: Sequence[float], most: int) -> list[float]:
+    """The means of neighbours, since a line through passes and failures is only a scribble."""
+    size = -(-len(values) // most) or 1
+    return [fmean(values[start : start + size]) for start in range(0, len(values), size)]
 
 
 def spoke(index: int, count: int, share: float) -> Point:
@@ -90,6 +99,11 @@ def spoke(index: int, count: int, share: float) -> Point:
     return round(100 * share * sin(angle), 1), round(-100 * share * cos(angle), 1)
 
 
-def outline(shares: Values) -> list[Point]:
-    """An untested axis has no corner: at the centre it would read as 0."""
-    return [spoke(i, len(shares), share) for i, share in enumerate(shares) if share is not None]
+def arcs(shares: Values) -> list[list[Point]]:
+    """A radar's line, broken at each untested axis: any point there would read as a measurement."""
+    points = [None if share is None else spoke(i, len(shares), share) for i, share in enumerate(shares)]
+    return _unbroken(points + points[:1] if all(points) else points)
+
+
+def _unbroken(points: Sequence[Point | None]) -> list[list[Point]]:
+    return [[point for point in group if point] for known, group in groupby(points, key=bool) if known]

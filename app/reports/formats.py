@@ -54,7 +54,7 @@ def money(usd: float | None) -> str:
         return "$0"
     if abs(usd) >= 0.1:
         return f"${usd:,.{0 if abs(usd) >= 1000 else 2}f}"
-    return f"${usd:.{min(8, 1 - floor(log10(abs(usd))))}f}"
+    return f"${usd:.{min(12, 1 - floor(log10(abs(usd))))}f}".removesuffix("0")
 
 
 def moment(at: datetime | None, seconds: bool = False) -> str:

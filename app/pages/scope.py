@@ -1,0 +1,153 @@
+"""Which runs a page is about. All of it is in the URL, so a view can be shared."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, field_validator, model_validator
+
+from tracegrade.pages.web import link
+from tracegrade.reports.charts import Slot
+from tracegrade.store import Store, overview
+from tracegrade.store.runs import Filter
+
+_HOUR, _DAY = 3600, 86_400
+_LENGTHS = {"1h": _HOUR, "24h": _DAY, "7d": 7 * _DAY, "30d": 30 * _DAY}
+_STEPS = (
+    *(10, 60, 120, 300, 900, 1800),
+    *(hours * _HOUR for hours in (1, 3, 6, 12)),
+    *(days * _DAY for days in (1, 2, 7, 30, 90, 365, 3650)),
+)
+_LATEST = timedelta(days=7)
+_MOST_BUCKETS, _FEWEST_BUCKETS = 40, 12
+
+
+class Scope(BaseModel):
+    range: Literal["latest", "1h", "24h", "7d", "30d", "all", "custom"] | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    service: str | None = None
+    agent: str | None = None
+    version: str | None = None
+    model: str | None = None
+    environment: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in given.items() if value != ""}
+
+    @field_validator("since", "until")
+    @classmethod
+    def _in_utc(cls, at: datetime) -> datetime:
+        if not 1970 <= at.year < 2262:
+            raise ValueError("expected a year from 1970 to 2261")
+        return at.astimezone(UTC) if at.tzinfo else at.replace(tzinfo=UTC)
+
+    @model_validator(mode="after")
+    def _one_period(self) -> Self:
+        if self.range not in (None, "custom"):
+            self.since = self.until = None
+        elif self.since or self.until:
+            self.range = "custom"
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("`since` must be before `until`")
+        return self
+
+    def period(self) -> Filter:
+        if self.range and (length := _LENGTHS.get(self.range)):
+            now = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=1)
+            return Filter(since=now - timedelta(seconds=length), until=now)
+        return Filter(since=self.since, until=self.until)
+
+    def filter(self) -> Filter:
+        return replace(self.period(), **self.model_dump(include=set(overview.FACETS)))
+
+    def link(self, *path: str, **changes: Any) -> str:
+        """The same scope on another page, or with something changed."""
+        query = self.model_dump(include=set(Scope.model_fields)) | changes
+        if query["since"] or query["until"]:
+            query["range"] = None
+        return link(*path, **{k: _stamp(v) if isinstance(v, datetime) else v for k, v in query.items()})
+
+
+@dataclass(frozen=True)
+class Window:
+    """A period in epoch seconds, cut into buckets that start on round times."""
+
+    start: int
+    end: int
+    step: int
+    hides_older: bool = False
+    """It was chosen for the reader, and leaves runs out."""
+
+    @classmethod
+    def exactly(cls, start: float, end: float) -> Self:
+        step = next(step for step in _STEPS if (end - start) / step <= _MOST_BUCKETS)
+        return cls(int(start), int(end), step)
+
+    @classmethod
+    def around(cls, oldest: datetime, newest: datetime) -> Self:
+        step = cls.exactly(oldest.timestamp(), newest.timestamp()).step
+        first, last = (int(at.timestamp()) // step for at in (oldest, newest))
+        return cls(max(0, min(first, last + 1 - _FEWEST_BUCKETS)) * step, (last + 1) * step, step)
+
+    @property
+    def since(self) -> datetime:
+        return _at(self.start)
+
+    @property
+    def until(self) -> datetime:
+        return _at(self.end)
+
+    def narrow(self, where: Filter) -> Filter:
+        return replace(where, since=self.since, until=self.until)
+
+    def before(self) -> "Window":
+        return Window(max(0, 2 * self.start - self.end), self.start, self.step)
+
+    def buckets(self) -> range:
+        return range(self.start // self.step * self.step, self.end, self.step)
+
+    def slots(self, scope: Scope, **query: str) -> list[Slot]:
+        """Each leads to its runs."""
+        length = self.end - self.start
+        every = next((s for s in _STEPS if s % self.step == 0 and length / s <= 8), self.step)
+        clock = "%H:%M" if self.step >= 60 else "%H:%M:%S"
+        slots = []
+        for bucket in self.buckets():
+            since, until = _at(max(bucket, self.start)), _at(min(bucket + self.step, self.end))
+            tick = "%Y-%m-%d" if length > 200 * _DAY else clock if bucket % _DAY else "%b %d"
+            end = f"{until:%b %d}" if self.step >= _DAY else f"{until:{clock}}"
+            slots.append(
+                Slot(
+                    "" if bucket % every else f"{_at(bucket):{tick}}",
+                    f"{since:%b %d} {since:{clock}} to {end} UTC",
+                    scope.link("runs", since=since, until=until, **query),
+                )
+            )
+        return slots
+
+
+def window(store: Store, scope: Scope) -> Window | None:
+    """An open end closes on the runs themselves, so that old files are in view. None: there is no run."""
+    where = scope.filter()
+    if where.since and where.until:
+        return Window.exactly(where.since.timestamp(), where.until.timestamp())
+    if not (extent := overview.extent(store, where)):
+        return None
+    oldest, newest = extent
+    if where.since or where.until:
+        end = where.until.timestamp() if where.until else newest.timestamp() + 1
+        return Window.exactly((where.since or oldest).timestamp(), end)
+    if scope.range == "all" or newest - oldest <= _LATEST:
+        return Window.around(oldest, newest)
+    return replace(Window.around(newest - _LATEST, newest), hides_older=True)
+
+
+def _stamp(at: datetime) -> str:
+    return at.strftime("%Y-%m-%dT%H:%M:%S")
+
+
+def _at(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
