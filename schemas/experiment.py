@@ -29,7 +29,7 @@ class Trial(Model):
     trial_id: str
     trace_id: str
     score: float | None
-    """Null when there was nothing to grade."""
+    """Null when it is unscored."""
     passed: bool = Field(alias="pass")
     status: Status
     deductions: list[Deduction] = []

@@ -66,7 +66,7 @@ def trial_options(function: Callable[..., Any]) -> Callable[..., Any]:
         "--otlp-port",
         type=click.IntRange(1, 65535),
         envvar="TRACEGRADE_OTLP_PORT",
-        help="Where to receive an HTTP agent's spans.",
+        help="Receive spans here too: for an HTTP agent, or one with a fixed endpoint.",
     )
     @wraps(function)
     def command(project: Project, agent: str | None, **given: Any) -> Any:

@@ -78,8 +78,8 @@ def command(
 
 
 def _earlier(project: Project, name: str, out: Path | None) -> Path:
-    if name and (Path(name) / artifacts.RESULT).exists():
-        return Path(name)
+    if name and (named := Path(name)).exists():
+        return named if named.is_dir() else named.parent
     latest = max(home(project).glob("*"), default=home(project))
     folder = out or (home(project, safe_name(name)) if name else latest)
     if not (folder / artifacts.RESULT).exists():

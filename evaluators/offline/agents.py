@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -173,9 +174,9 @@ class Endpoint(Connected):
             raise Crashed(f"broke the connection ({type(error).__name__})") from None
         self.log.write(f"HTTP {response.status_code}\n{response.text}\n".encode())
         if response.status_code >= 500:
-            raise Crashed(f"answered HTTP {response.status_code}: {_last_line(response.text)}")
+            raise Crashed(f"answered HTTP {response.status_code}: {_gist(response.text)}")
         if not response.is_success:
-            raise Unreachable(f"{host} refused with HTTP {response.status_code}: {_last_line(response.text)}")
+            raise Unreachable(f"{host} refused with HTTP {response.status_code}: {_gist(response.text)}")
         with suppress(ValueError):
             if (answer := _answer(response.json())) is not None:
                 return Reply(printed=answer)
@@ -219,8 +220,15 @@ def _answer(document: Any) -> str | None:
 
 def _ending(status: int, output: str) -> str:
     how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-    return f"{how}: {_last_line(output)}" if output.strip() else how
+    return f"{how}: {_gist(output)}" if output.strip() else how
 
 
-def _last_line(text: str) -> str:
-    return text.strip().rpartition("\n")[2]
+def _gist(text: str) -> str:
+    """The last line that names an error, since a stack or a version may follow it; else the last line."""
+    lines = text.strip().split("\n")[-30:]
+    named = (
+        line
+        for line in reversed(lines)
+        if not line[:1].isspace() and re.search("Error|Exception|panic", line)
+    )
+    return next(named, lines[-1])

@@ -32,7 +32,7 @@ class Options:
     timeout: float | None = None
     seed: int | None = None
     otlp_port: int | None = None
-    """Where an HTTP agent exports to."""
+    """Where an agent exports to that cannot be told in each trial."""
     open_store: OpenStore | None = None
     """Without it, nothing is saved but the artifacts."""
     served: bool = False
@@ -58,9 +58,9 @@ class Bench(ExitStack):
             raise mistake(suite.path, ("tasks", suite.tasks.index(case)), "needs a `prompt` to be run")
         launch = Launch.of(suite, variant, self.config, self.options.agent)
         template = self._template(suite, case)
-        if launch.agent.http:
+        if launch.agent.http or self.options.otlp_port:
             self.remote.listen(self.options.otlp_port)
-        elif launch.agent.command:
+        if launch.agent.command:
             launch.command(template or suite.folder)
         return launch
 

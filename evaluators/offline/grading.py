@@ -106,7 +106,7 @@ class Grading:
             case_id=self.case.task_name,
             trial_id=f"trial-{number:03}",
             trace_id=attempt.trace_id,
-            score=None if problem else verdict.score,
+            score=None if status == "unscored" else verdict.score,
             passed=status == "passed",
             status=status,
             deductions=verdict.deductions,

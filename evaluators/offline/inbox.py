@@ -46,8 +46,8 @@ class Inbox:
 
     def take(self, wanted: Callable[[Trace], bool] | None = None) -> Batch:
         """Remove and return what has come, or only the wanted traces."""
-        taken = Batch()
         with self._lock:
+            taken = Batch(rejected=[] if wanted else self._batch.rejected)
             traces, self._batch = self._batch.traces(), Batch()
             for trace in traces:
                 (taken if not wanted or wanted(trace) else self._batch).extend(Batch(trace.spans, trace.logs))

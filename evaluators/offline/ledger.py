@@ -83,7 +83,7 @@ class Ledger:
         """Safe to call from several threads."""
         trial = grading.trial(attempt, number)
         for deduction in trial.deductions:  # a script or a file check quotes text that no span carried
-            deduction.reason = self.redactor.value(deduction.reason)
+            deduction.reason, deduction.error = self.redactor.value([deduction.reason, deduction.error])
         for unscored in trial.unscored:
             unscored.cause = self.redactor.value(unscored.cause)
         artifacts.save_trial(self.out, case, trial, attempt, self.redactor)

@@ -1,4 +1,4 @@
-"""The spans of an HTTP agent. It was started by someone else, and exports wherever it was told to."""
+"""The spans of an agent that exports to one address in all its trials, as an HTTP agent does."""
 
 import time
 from collections.abc import Collection
@@ -6,7 +6,7 @@ from contextlib import suppress
 from threading import Event
 
 from tracegrade.collector.batch import Batch
-from tracegrade.evaluators.offline.attempts import attribute
+from tracegrade.evaluators.offline.attempts import TRIAL, attribute
 from tracegrade.evaluators.offline.inbox import Inbox
 from tracegrade.evaluators.offline.ledger import OpenStore
 from tracegrade.evaluators.offline.processes import Stopped
@@ -76,14 +76,22 @@ class RemoteSpans:
         if self._store:
             self._store.close()
 
-    def _arrived(self, trace_id: str, session_id: str) -> list[Trace]:
+    def take(self, trace_id: str, session_id: str) -> Batch:
+        """What has come to the shared ports for one trial."""
+
         def ours(trace: Trace) -> bool:
             sessions = (attribute(trace, key) for key in ("gen_ai.conversation.id", "session.id"))
-            return trace.trace_id == trace_id or session_id in sessions
+            return trace_id in (trace.trace_id, attribute(trace, TRIAL)) or session_id in sessions
 
+        batch = Batch()
+        for inbox in self._inboxes:
+            batch.extend(inbox.take(ours))
+        return batch
+
+    def _arrived(self, trace_id: str, session_id: str) -> list[Trace]:
         if self._store:
             return [dossier.trace() for dossier in records.read(self._store, [trace_id]).values()]
-        return [trace for inbox in self._inboxes for trace in inbox.take(ours).traces()]
+        return self.take(trace_id, session_id).traces()
 
 
 def _is_top(span: Span, trace_id: str, parent: str) -> bool:

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote
 
 from tracegrade.collector.batch import Batch
@@ -64,19 +65,12 @@ class Session:
                 attempt, grading, identity, self._environment(identity, number) | stage.environment
             )
             attempt.files, attempt.log = workspaces.changed(workspace, before), agents.tail(self.agent.log)
-            if attempt.batch.spans:
-                failure = attempt.failure
-                ending = (
-                    {attempts.FAILURE: failure.reason, attempts.FAILED_BY: failure.grader} if failure else {}
-                )
-                attempt.batch.spans[0].attributes |= ending | {attempts.FILES: attempt.files}
+            _note(attempt.batch, {attempts.FILES: attempt.files})
+            if failure := attempt.failure:
+                _note(attempt.batch, {attempts.FAILURE: failure.reason, attempts.FAILED_BY: failure.grader})
             self.bench.redactor.batch(attempt.batch)
             attempt.assemble(grading.tools, grading.config.prices)
-            if attempt.run is None:
-                attempt.problem = attempt.problem or UnscoredResult(
-                    grader="trace", cause=self._no_run(attempt)
-                )
-            elif not attempt.problem and (problem := stage.problem(attempt.run)):
+            if attempt.run and not attempt.problem and (problem := stage.problem(attempt.run)):
                 attempt.problem = UnscoredResult(grader="replay", cause=problem)
         return attempt
 
@@ -106,31 +100,28 @@ class Session:
             for span in batch.spans:
                 span.resource = span.resource | identity | {attempts.TURN: number}
                 span.flags |= _REMOTE_PARENT if span.parent_id == parent else 0
-            if batch.spans:
-                said = {
-                    attempts.PROMPT: prompt,
-                    attempts.ANSWER: reply.answer,
-                    attempts.PRINTED: reply.printed,
-                }
-                first = batch.spans[0]
-                first.attributes = first.attributes | {
-                    k: _unicode(v) for k, v in said.items() if v is not None
-                }
+            _note(
+                batch,
+                {attempts.PROMPT: prompt, attempts.ANSWER: reply.answer, attempts.PRINTED: reply.printed},
+            )
             attempt.batch.extend(batch)
             if attempt.failure:
                 return
-            if not (heard := Attempt(attempt.trace_id, batch)).batch.spans:
-                attempt.problem = UnscoredResult(grader="trace", cause=self._no_run(heard))
-                return
+            heard = Attempt(attempt.trace_id, batch)
             heard.assemble(grading.tools, grading.config.prices)
-            answer = heard.run.output if heard.run else reply.answer or reply.printed
-            self.messages.append({"role": "assistant", "content": _unicode(answer or "")})
+            if batch.rejected or not heard.run:
+                attempt.problem = UnscoredResult(grader="trace", cause=self._lack(batch))
+                return
+            self.messages.append({"role": "assistant", "content": heard.run.output or ""})
 
     def _spans(self, attempt: Attempt, parent: str) -> Batch:
-        if self.inbox:  # the agent has exited or flushed, so all that it sent is here
-            return self.inbox.take()
-        seen = {span.span_id for span in attempt.batch.spans}
-        return self.bench.remote.wait(attempt.trace_id, self.id, parent, seen, brief=bool(attempt.failure))
+        remote = self.bench.remote
+        if not self.inbox:
+            seen = {span.span_id for span in attempt.batch.spans}
+            return remote.wait(attempt.trace_id, self.id, parent, seen, brief=bool(attempt.failure))
+        batch = self.inbox.take()  # the agent has exited or flushed, so all that it sent has come
+        batch.extend(remote.take(attempt.trace_id, self.id))
+        return batch
 
     def _environment(self, identity: dict[str, str], number: int) -> dict[str, str]:
         if not self.inbox:
@@ -150,10 +141,22 @@ class Session:
         reason = self.bench.redactor.value(_unicode(f"the agent {what}"))  # a key that is cut is not found
         return Deduction(points=100, reason=reason[:_LONGEST_REASON], grader=kind)
 
-    def _no_run(self, attempt: Attempt) -> str:
-        if count := len(attempt.batch.spans):
+    def _lack(self, batch: Batch) -> str:
+        if batch.rejected:  # what is missing may be the failure
+            return f"some of what the agent exported could not be read: {batch.rejected[0]}"
+        if count := len(batch.spans):
             return f"none of the {count} spans is an agent's, a model's or a tool's; see docs/frameworks.md"
         return _NO_SPANS if self.inbox else self.bench.remote.hint
+
+
+def _note(batch: Batch, facts: dict[str, Any]) -> None:
+    known = {
+        key: _unicode(fact) if isinstance(fact, str) else fact
+        for key, fact in facts.items()
+        if fact is not None
+    }
+    for span in batch.spans[:1]:
+        span.attributes = span.attributes | known
 
 
 def _unicode(text: str) -> str:

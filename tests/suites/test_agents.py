@@ -161,3 +161,10 @@ def test_an_http_agent_that_exports_to_serve_is_read_back_and_is_not_production(
     path = suite(answers("a 1 None", "a", tool_calls=["a"]), agent=endpoint.url)
     assert cli("run", path).code == 0
     assert cli("runs", "list", "--json").json == []
+
+
+def test_a_command_with_a_fixed_endpoint_is_heard_on_the_fixed_port(run):
+    port = free_port()
+    prompt = f"env['OTEL_EXPORTER_OTLP_ENDPOINT'] = '127.0.0.1:{port}'; say(str(trial))"
+    [case] = run(answers("2", prompt), trials=3, options={"otlp_port": port}).cases
+    assert [trial.status for trial in case.trials] == ["failed", "passed", "failed"]

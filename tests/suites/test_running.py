@@ -69,6 +69,7 @@ def test_a_suite_where_nothing_fails_is_warned_of(run):
     [
         ({"prompt": "os._exit(0)"}, {}, "exported no spans"),
         ({"prompt": "me.attributes['gen_ai.operation.name'] = 'x'"}, {}, "none of the 1 spans"),
+        ({"prompt": "tool('a').spans[0]['spanId'] = '?'"}, {}, "could not be read"),
         ({"prompt": "say('hi')"}, {"detectors": []}, "nothing to check"),
         ({"prompt": "say('hi')", "rubric": "grounded"}, {}, "no judge"),
         ({"prompt": "say('hi')", "expected_behavior": {"limits": {"max_tokens": 5}}}, {}, "token"),
@@ -79,7 +80,7 @@ def test_the_gate_is_not_green_over_what_was_not_evaluated(run, task, keys, caus
     experiment = run(task, **keys)
     assert (experiment.status, experiment.passed, experiment.pass_at_k) == ("unscored", False, {})
     assert cause in only(experiment).unscored[0].cause
-    assert experiment.cases[0].score is None
+    assert experiment.cases[0].score is only(experiment).score is None
 
 
 def test_nor_over_nothing(run):
@@ -89,7 +90,11 @@ def test_nor_over_nothing(run):
 
 @pytest.mark.parametrize(
     ("prompt", "reason"),
-    [("say('hi'); 1 / 0", "status 1: ZeroDivisionError"), ("os.kill(os.getpid(), 9)", "killed by signal 9")],
+    [
+        ("say('hi'); 1 / 0", "status 1: ZeroDivisionError"),
+        ("sys.exit('TypeError: x\\n    at f\\nNode.js v22')", "1: TypeError: x"),
+        ("os.kill(os.getpid(), 9)", "killed by signal 9"),
+    ],
 )
 def test_a_crash_is_a_failed_trial_with_or_without_spans(run, prompt, reason):
     trial = only(run(prompt))
