@@ -5,31 +5,32 @@ from collections import Counter
 from tracegrade.collector.batch import Batch
 from tracegrade.collector.limits import MAX_TRACE_RECORDS
 from tracegrade.collector.redaction import Redactor
-from tracegrade.schemas.span import NOT_PRODUCTION, TRIAL_TRACE_PREFIX, Span
+from tracegrade.schemas.span import NOT_PRODUCTION, TRIAL_TRACE_PREFIX, Log, Span
 from tracegrade.store.records import Due, Record
 
 
 def records(batch: Batch, redactor: Redactor, whole: bool = False) -> list[Record]:
     """`whole` says that nothing more is coming, as with a file, so there is no need to wait."""
     _refuse_giants(batch)
-    spans = [
-        Record(span.trace_id, span.span_id, "span", Due.NOW if whole else _due(span), redactor.encode(span))
-        for span in batch.spans
+    spans = zip(batch.spans, redactor.encode(batch.spans), strict=True)
+    logs = zip(batch.logs, redactor.encode(batch.logs), strict=True)
+    return [
+        *(
+            Record(span.trace_id, span.span_id, "span", Due.NOW if whole else _due(span), body)
+            for span, body in spans
+        ),
+        *(Record(log.trace_id, "", "log", Due.NOW if whole else _due(log), body) for log, body in logs),
     ]
-    for log in batch.logs:
-        due = Due.NOW if whole else Due.NEVER if log.trace_id.startswith(TRIAL_TRACE_PREFIX) else Due.TIMEOUT
-        spans.append(Record(log.trace_id, "", "log", due, redactor.encode(log)))
-    return spans
 
 
-def _due(span: Span) -> Due:
-    if (
-        span.trace_id.startswith(TRIAL_TRACE_PREFIX)
-        or NOT_PRODUCTION in span.resource
-        or NOT_PRODUCTION in span.attributes
-    ):
+def _due(item: Span | Log) -> Due:
+    if item.trace_id.startswith(TRIAL_TRACE_PREFIX):
         return Due.NEVER
-    return Due.SETTLE if span.is_root else Due.TIMEOUT
+    if isinstance(item, Log):
+        return Due.TIMEOUT
+    if NOT_PRODUCTION in item.resource or NOT_PRODUCTION in item.attributes:
+        return Due.NEVER
+    return Due.SETTLE if item.is_root else Due.TIMEOUT
 
 
 def _refuse_giants(batch: Batch) -> None:

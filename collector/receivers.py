@@ -61,6 +61,8 @@ class Receiver:
         self.requests: Counter[int] = Counter()
         """By HTTP status, or its equivalent."""
         self.rejected = 0
+        self.active = 0
+        """Requests being read, decoded or stored."""
         self._sink = sink
         self._in_flight = 0
         self._lock = threading.Lock()
@@ -77,6 +79,8 @@ class Receiver:
                     raise Refusal(503, "tracegrade is overloaded; try again")
                 self._in_flight, held = self._in_flight + size, held + size
 
+        with self._lock:
+            self.active += 1
         try:
             yield reserve
             self.requests[200] += 1
@@ -86,6 +90,7 @@ class Receiver:
         finally:
             with self._lock:
                 self._in_flight -= held
+                self.active -= 1
 
     def receive(self, body: bytes, signal: Signal, json: bool, headers: Headers) -> Message:
         try:

@@ -7,7 +7,7 @@ masked prompt still matches its masked recording.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -61,16 +61,22 @@ class Redactor:
         self._anything = regex("|".join(f"(?:{kind.pattern})" for kind in self._kinds).encode())
 
     def batch(self, batch: Batch) -> None:
-        for span in batch.spans:
-            self.encode(span)
-        for log in batch.logs:
-            self.encode(log)
+        self.encode([*batch.spans, *batch.logs])
 
-    def encode(self, item: Span | Log) -> bytes:
-        """Redact in place, and return the JSON. One scan of it clears nearly every span."""
-        encoded = _ENCODER.encode(item)
-        if not self._kinds or (self._secrets_only and not _may_hold_secret(encoded)):
+    def encode(self, items: Sequence[Span | Log]) -> list[bytes]:
+        """Redact in place, and return each item's JSON. One scan of it all clears nearly every batch."""
+        encoded = [_ENCODER.encode(item) for item in items]
+        if self._clean(b"".join(encoded)):
             return encoded
+        return [
+            data if self._clean(data) else self._item(item) for item, data in zip(items, encoded, strict=True)
+        ]
+
+    def _clean(self, data: bytes) -> bool:
+        """Only the patterns for secrets are written to see through JSON's escapes."""
+        return not self._kinds or (self._secrets_only and not _may_hold_secret(data))
+
+    def _item(self, item: Span | Log) -> bytes:
         item.name, item.attributes = self.value(item.name), self.value(item.attributes)
         if isinstance(item, Log):
             item.body = self.value(item.body)
@@ -103,7 +109,7 @@ class Redactor:
         return masked
 
     def _string(self, text: str) -> str:
-        if not self._kinds or (self._secrets_only and not _may_hold_secret(text.encode(errors="replace"))):
+        if self._clean(text.encode(errors="replace")):
             return text
         if text.startswith(("{", "[")):
             # Inside JSON, mask the values: escapes would hide matches, and a mask could break the quoting.

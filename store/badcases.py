@@ -126,14 +126,9 @@ def count_pinned(store: Store, ids: Sequence[str]) -> dict[str, int]:
 
 
 def unpin(store: Store, badcase_id: str) -> None:
-    store.execute(
-        """
-        INSERT INTO failures
-        SELECT * REPLACE (false AS pinned, '' AS run)
-        FROM (SELECT * FROM failures FINAL WHERE badcase_id = {id:String} AND pinned)
-        """,
-        id=badcase_id,
-    )
+    """In place: a newer, unpinned row could expire before it had merged, and bring the pinned one back."""
+    change = "UPDATE pinned = false, run = '' WHERE badcase_id = {id:String} AND pinned"
+    store.alter("failures", change, id=badcase_id)
 
 
 def example(store: Store, trace_id: str) -> str | None:

@@ -60,11 +60,15 @@ class Store:
 
     @classmethod
     def _remote(cls, url: str, keep_days: int) -> Self:
-        parts = urlsplit(url)
+        try:
+            parts = urlsplit(url)
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable:
+            raise BadInput("a ClickHouse URL looks like http://user:password@host:8123/database")
         database = parts.path.strip("/") or DATABASE
         cluster = parse_qs(parts.query).get("cluster", [None])[0]
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise BadInput("a ClickHouse URL looks like http://user:password@host:8123/database")
         if not (database.isidentifier() and (cluster or "_").replace("-", "_").isidentifier()):
             raise BadInput("a ClickHouse database or cluster name takes letters, digits and underscores")
         options = {
@@ -108,7 +112,7 @@ class Store:
     def ping(self) -> None:
         self.execute("SELECT 1")
 
-    def query(self, sql: str, **params: Any) -> list[dict[str, Any]]:
+    def query(self, sql: str, /, **params: Any) -> list[dict[str, Any]]:
         with self.client() as client:
             return list(client.query(sql, params).named_results())
 
@@ -128,13 +132,18 @@ class Store:
         rows: list[dict[str, Any]] = msgspec.json.Decoder().decode_lines(lines.decode(errors="replace"))
         return rows
 
-    def raw(self, sql: str, format: str, **params: Any) -> bytes:
+    def raw(self, sql: str, format: str, /, **params: Any) -> bytes:
         with self.client() as client:
             return client.raw_query(sql, params, fmt=format)
 
-    def execute(self, sql: str, **params: Any) -> None:
+    def execute(self, sql: str, /, **params: Any) -> None:
         with self.client() as client:
             client.command(sql, params)
+
+    def alter(self, table: str, change: str, /, **params: Any) -> None:
+        """Rewrite rows on every node, and wait until it is done."""
+        target = f"{table}_local ON CLUSTER '{self.cluster}'" if self.cluster else table
+        self.execute(f"ALTER TABLE {target} {change} SETTINGS mutations_sync = 2", **params)
 
     def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
         """A column that a row leaves out takes its default."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from tracegrade.schemas.errors import BadInput
@@ -20,6 +20,7 @@ _CONDITIONS = {
     "until": "started_at < {until:DateTime64(3, 'UTC')}",
     "arrived_since": "arrived_at >= {arrived_since:DateTime64(6, 'UTC')}",
     "passed": "passed = {passed:Bool}",
+    "complete": "complete = {complete:Bool}",
     "unscored": "(unscored > 0) = {unscored:Bool}",
     "grader": "has(graders, {grader:String})",
     "tool": "has(tools.name, {tool:String})",
@@ -48,6 +49,7 @@ class Filter:
     grader: str | None = None
     tool: str | None = None
     passed: bool | None = None
+    complete: bool | None = None
     unscored: bool | None = None
     search: str | None = None
 
@@ -139,6 +141,27 @@ def earlier(store: Store, trace_ids: Sequence[str], since: int) -> list[Row]:
         """,
         ids=list(trace_ids),
         since=since,
+    )
+
+
+def during(store: Store, rows: Sequence[Row], lead: timedelta, lone: bool) -> list[Row]:
+    """Runs of the same services that overlap these in time: lone model calls, or all the others."""
+    return store.query(
+        """
+        SELECT
+            trace_id, service, started_at, arrived_at, expires_at, duration_ms, message_ids,
+            models.input_tokens, models.output_tokens, models.duration_ms
+        FROM runs FINAL
+        WHERE started_at BETWEEN {earliest:DateTime64(3, 'UTC')} AND {end:DateTime64(3, 'UTC')}
+            AND addMilliseconds(started_at, toInt64(duration_ms) + 1) >= {start:DateTime64(3, 'UTC')}
+            AND service IN {services:Array(String)} AND model_calls > 0 AND (spans = 1) = {lone:Bool}
+        LIMIT 20000
+        """,
+        start=(start := min(row["started_at"] for row in rows)),
+        earliest=start - lead,
+        end=max(row["started_at"] + timedelta(milliseconds=min(row["duration_ms"], 1e8)) for row in rows),
+        services=list({row["service"] for row in rows}),
+        lone=lone,
     )
 
 

@@ -49,7 +49,6 @@ def traces_of(store: Store, key: Literal["session_id", "user_id"], value: str) -
 
 def erase(store: Store, trace_ids: Sequence[str]) -> int:
     """Rewrites the parts that held them, so the text leaves the disk. Returns how many were there."""
-    suffix = f"_local ON CLUSTER '{store.cluster}'" if store.cluster else ""
     tables = [table for table, columns in _tables(store).items() if "trace_id" in columns]
     # Records go first, so that nothing is scored again; the tables that `traces_of` reads go last,
     # so that an interrupted deletion can be repeated.
@@ -61,9 +60,7 @@ def erase(store: Store, trace_ids: Sequence[str]) -> int:
         for table in tables:
             if held := store.query(f"SELECT DISTINCT trace_id FROM {table} {where}", ids=ids):
                 found.update(row["trace_id"] for row in held)
-                store.execute(
-                    f"ALTER TABLE {table}{suffix} DELETE {where} SETTINGS mutations_sync = 2", ids=ids
-                )
+                store.alter(table, f"DELETE {where}", ids=ids)
     return len(found)
 
 

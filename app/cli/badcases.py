@@ -38,15 +38,18 @@ def list_badcases(
     elif not cases:
         out.print("No bad cases. Failed production runs appear here, grouped by cause.")
     else:
-        listing = table("id", "status", "severity", ">runs", "last seen", "versions", "cause")
+        roomy = out.width >= 120
+        listing = table("id", "status", "severity", ">runs", "versions", *["last seen"] * roomy, "cause")
+        for column in listing.columns[:-1]:
+            column.no_wrap = True
         for case in cases:
             listing.add_row(
                 case.id,
                 _status(case),
                 Text(case.severity, SEVERITY_STYLES[case.severity]),
                 f"{case.count:,} {ARROWS[case.trend]}",
-                when(case.last_seen),
                 line(", ".join(case.versions), 16),
+                *[when(case.last_seen)] * roomy,
                 line(case.title, 140),
             )
         out.print(listing)

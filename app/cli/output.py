@@ -1,5 +1,6 @@
 """Printing for people and for scripts."""
 
+import os
 import sys
 from typing import Any
 
@@ -12,7 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 # Markup is off, so that users' text stays text. Style with `Text`.
-out = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 160)
+_WIDTH = None if sys.stdout.isatty() or "COLUMNS" in os.environ else 160
+out = Console(markup=False, highlight=False, emoji=False, width=_WIDTH)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
 _CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"} | {13: ""}

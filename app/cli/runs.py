@@ -46,22 +46,19 @@ def list_runs(project: Project, as_json: bool, failed: bool, limit: int | None, 
     if not rows:
         out.print("No runs. Start `tracegrade serve` and point an agent at it, or `tracegrade ingest FILE`.")
         return
-    listing = table(
-        "trace", "started", "service", "", ">score", ">tools", ">tokens", ">cost", ">time", "input"
-    )
+    roomy = out.width >= 120
+    details = ["service", ">tools", ">tokens", ">cost"] * roomy
+    listing = table("trace", "started", "", ">score", ">time", *details, "input")
     for row in rows:
         run = reading.summary(row)
         listing.add_row(
             run.trace_id[:12],
             when(run.started_at),
-            line(run.service, 20),
             outcome(row["passed"]) + ("?" if row["unscored"] or run.content_hint else ""),
             f"{row['score']:g}",
-            str(row["tool_calls"]),
-            _tokens(run),
-            _cost(run.cost_usd),
             _time(run.duration_ms),
-            line(run.input, max(20, out.width - 104)),
+            *[line(run.service, 18), str(row["tool_calls"]), _tokens(run), _cost(run.cost_usd)] * roomy,
+            line(run.input, max(20, out.width - (112 if roomy else 60))),
         )
     out.print(listing)
     if any(row["unscored"] or row["content_hint"] for row in rows):

@@ -16,6 +16,7 @@ from tracegrade.collector.receivers import Receiver
 from tracegrade.collector.redaction import Redactor
 from tracegrade.collector.writer import Writer
 from tracegrade.evaluators.online.drift import Drift
+from tracegrade.evaluators.online.export import Export
 from tracegrade.evaluators.online.judging import Judging
 from tracegrade.evaluators.online.webhook import Webhook
 from tracegrade.evaluators.online.worker import Worker
@@ -59,8 +60,8 @@ def serve(
     ready: Callable[[int, int | None], None],
 ) -> None:
     """Runs until SIGINT or SIGTERM. `ready` is told the HTTP and gRPC ports."""
-    writer = Writer(store, Redactor(config.redaction))
-    receiver = Receiver(writer)
+    writer = Writer(store, Redactor(config.redaction), in_flight=lambda: receiver.active)
+    receiver: Receiver = Receiver(writer)
     metrics = Metrics(store, receiver, writer)
     app = Guard(application(store, config, post.role, receiver, metrics), post.tokens, config.public_url)
     options = uvicorn.Config(
@@ -97,6 +98,8 @@ def _jobs(store: Store, config: Config, shard: Shard) -> list[jobs.Job]:
     found: list[jobs.Job] = []
     if any(monitor.rubric for monitor in config.monitors):
         found.append(Judging(store, config, shard))
+    if config.export_verdicts:
+        found.append(Export(store, config, shard))
     if config.webhook and shard[0] == 0:
         found += [Webhook(store, config), Drift(store, config)]
     return found

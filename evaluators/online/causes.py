@@ -60,7 +60,7 @@ def mask(text: str) -> str:
     """Without the ids and numbers that differ from one occurrence to the next."""
     lines = text.strip().splitlines() or [""]
     gist = lines[-1] if lines[0].startswith("Traceback") else " ".join(text[:600].split())
-    return str(regex(_VARYING).sub("#", gist[:600]))[:160]
+    return str(regex(_VARYING).sub("#", gist[:600])).removeprefix("Error: ")[:160]
 
 
 def primary(run: Run, verdict: Verdict, pass_score: float) -> tuple[Cause, float]:

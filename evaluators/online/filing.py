@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 
-from tracegrade.evaluators.online import causes
+from tracegrade.evaluators.online import causes, echoes
 from tracegrade.evaluators.online.grading import EXAMPLES, Graded, Row
 from tracegrade.store import Store, badcases, runs
+
+_KEYS = "trace_id", "started_at", "arrived_at", "expires_at"
 
 
 def file(store: Store, batch: list[Graded]) -> list[Row]:
@@ -12,6 +14,9 @@ def file(store: Store, batch: list[Graded]) -> list[Row]:
     batch = [graded for graded in batch if graded.has_spans]
     if not batch:
         return []
+    repeats = {row["trace_id"]: row for row in echoes.among(store, [g.row for g in batch if g.row])}
+    batch = [g._replace(row=None, failure=None) if repeats.pop(g.trace_id, None) else g for g in batch]
+    retired = [{key: row[key] for key in _KEYS} | {"deleted": 1} for row in repeats.values()]
     trace_ids = [graded.trace_id for graded in batch]
     earlier = runs.earlier(store, trace_ids, min(min(graded.moments) for graded in batch))
     members = badcases.memberships(store, trace_ids)
@@ -23,7 +28,8 @@ def file(store: Store, batch: list[Graded]) -> list[Row]:
         _pin(store, list(failures.values()), members, actions)
     by_id = {graded.trace_id: graded for graded in batch}
     withdrawn = [_tombstone(by_id[trace_id]) for trace_id in members.keys() - failures.keys()]
-    store.insert("failures", [*failures.values(), *withdrawn])
+    # Pinned, so that a tombstone cannot expire before the example that it hides.
+    store.insert("failures", [*failures.values(), *(row | {"pinned": True} for row in withdrawn + retired)])
 
     rows = {graded.trace_id: graded.row for graded in batch if graded.row}
     for trace_id, failure in failures.items():
@@ -33,7 +39,7 @@ def file(store: Store, batch: list[Graded]) -> list[Row]:
         for old in earlier
         if old["started_at"] != rows.get(old["trace_id"], {}).get("started_at")
     ]
-    store.insert("runs", [*rows.values(), *moved])
+    store.insert("runs", [*rows.values(), *moved, *retired])
     known = {old["trace_id"] for old in earlier}
     return [row for trace_id, row in rows.items() if trace_id not in known]
 

@@ -34,7 +34,8 @@ def get_run(store: Store, config: Config, trace_id: str) -> Run:
         return trial
     if records.arrivals(store, [trace_id]):
         raise NotFound(
-            f"trace {trace_id} has no verdict: it is still waiting, or holds no agent or model step"
+            f"trace {trace_id} has no verdict: it is still waiting, holds no agent or model step, "
+            "or repeats a model call of another run"
         )
     raise NotFound(f"there is no run {trace_id}")
 

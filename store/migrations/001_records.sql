@@ -14,7 +14,8 @@ CREATE TABLE IF NOT EXISTS records (
 PARTITION BY toDate(arrived_at)
 ORDER BY (arrived_at, trace_id)
 TTL toDateTime(arrived_at) + toIntervalDay(keep_days)
-SETTINGS index_granularity = 512, ttl_only_drop_parts = 1, old_parts_lifetime = 60;
+-- Parts do not overlap, so merging them early gains little and rewrites every body.
+SETTINGS index_granularity = 512, ttl_only_drop_parts = 1, merge_selector_base = 20, old_parts_lifetime = 60;
 
 -- The index to records: one row for each insert that held something of a trace.
 CREATE TABLE IF NOT EXISTS arrivals (
