@@ -1,27 +1,150 @@
-"""/metrics."""
+"""/metrics. Counters are this process's own; gauges come from the store, so every process agrees."""
 
+import collections
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fastapi import APIRouter, Response
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_PLAIN_0_0_4,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from tracegrade.collector.receivers import Receiver
 from tracegrade.collector.writer import Writer
-from tracegrade.store import Store
+from tracegrade.schemas.errors import StoreUnavailable
+from tracegrade.store import Store, health, queue
+
+MOST_VALUES, LONGEST_VALUE, OTHER = 50, 100, "(other)"
+SECONDS = 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640
+# Columns of a run that are added up by service.
+SUMS = {
+    "input_tokens": "Tokens given to models.",
+    "output_tokens": "Tokens written by models.",
+    "cost_usd": "US dollars, of the runs whose cost is known.",
+    "tool_calls": "Tool calls.",
+    "outputs": "Outputs whose format could be checked.",
+    "well_formed_outputs": "Outputs that were well formed.",
+    "errors": "Errors that runs met.",
+    "recovered_errors": "Errors that runs recovered from.",
+    "safety_runs": "Runs that could be checked for safety.",
+    "violations": "Runs that lost points for safety.",
+}
+
+
+class Bounded:
+    """Senders choose these names, so only the first few get series of their own."""
+
+    def __init__(self) -> None:
+        self._seen: set[str] = set()
+
+    def __call__(self, name: str) -> str:
+        name = name[:LONGEST_VALUE]
+        if len(self._seen) < MOST_VALUES:
+            self._seen.add(name)
+        return name if name in self._seen else OTHER
 
 
 class Metrics:
     def __init__(self, store: Store, receiver: Receiver, writer: Writer) -> None:
+        self._store, self._receiver, self._writer = store, receiver, writer
+        self._service, self._grader = Bounded(), Bounded()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = CollectorRegistry()
-        self._runs = Counter("tracegrade_runs", "Runs given their first verdict.", registry=registry)
-        self.router = APIRouter()
-        self.router.add_api_route(
-            "/metrics", lambda: Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        registry.register(self)
+        ProcessCollector(registry=registry)
+
+        def counter(name: str, about: str, *labels: str) -> Counter:
+            return Counter(f"tracegrade_{name}", about, labels, registry=registry)
+
+        self._runs = counter("runs", "Runs, by the outcome of their first verdict.", "service", "outcome")
+        self._unscored = counter("unscored_runs", "Runs on which a grader could not say.", "service")
+        self._findings = counter("findings", "Runs from which a grader took points.", "service", "grader")
+        self._sums = {column: counter(column, about, "service") for column, about in SUMS.items()}
+        self._failures = counter("job_failures", "Times that a background job failed.", "task")
+        self._duration = Histogram(
+            "tracegrade_run_duration_seconds",
+            "How long runs took.",
+            ["service"],
+            buckets=SECONDS,
+            registry=registry,
         )
+
+        def metrics() -> Response:
+            return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+        self.router = APIRouter()
+        self.router.add_api_route("/metrics", metrics, include_in_schema=False)
 
     def scored(self, rows: list[dict[str, Any]]) -> None:
         """Rows of `runs` that were given their first verdict."""
-        self._runs.inc(len(rows))
+        by_service = collections.defaultdict(list)
+        for row in rows:
+            by_service[self._service(row["service"])].append(row)
+        for service, runs in by_service.items():
+            passed = sum(run["passed"] for run in runs)
+            self._runs.labels(service, "passed").inc(passed)
+            self._runs.labels(service, "failed").inc(len(runs) - passed)
+            self._unscored.labels(service).inc(sum(run["unscored"] > 0 for run in runs))
+            for column, counter in self._sums.items():
+                counter.labels(service).inc(sum(max(run[column] or 0, 0) for run in runs))
+            duration = self._duration.labels(service)
+            for run in runs:
+                duration.observe(run["duration_ms"] / 1000)
+                for grader in run["graders"]:
+                    self._findings.labels(service, self._grader(grader)).inc()
 
     def job_failed(self, job: str) -> None:
-        """A background job's tick raised."""
+        self._failures.labels(job).inc()
+
+    def collect(self) -> Iterator[Metric]:
+        requests = dict.fromkeys((200, 400, 503), 0) | dict(self._receiver.requests)
+        stored = {signal: self._writer.stored[signal] for signal in ("span", "log")}
+        yield _by("code", requests, CounterMetricFamily, "otlp_requests", "OTLP requests, by HTTP status.")
+        yield _by(
+            "signal", stored, CounterMetricFamily, "records_stored", "Spans and logs stored, retries too."
+        )
+        yield CounterMetricFamily(
+            "tracegrade_records_rejected", "Spans and logs that could not be read.", self._receiver.rejected
+        )
+        try:
+            gauges = list(self._gauges())
+        except StoreUnavailable:
+            gauges = []
+        yield GaugeMetricFamily("tracegrade_store_up", "Whether the store answered.", bool(gauges))
+        yield from gauges
+
+    def _gauges(self) -> Iterator[Metric]:
+        backlog = queue.backlog(self._store)
+        yield GaugeMetricFamily("tracegrade_pending_traces", "Traces waiting for a verdict.", backlog.traces)
+        yield GaugeMetricFamily(
+            "tracegrade_evaluator_lag_seconds",
+            "How long the oldest finished trace has waited.",
+            backlog.oldest,
+        )
+        cases = health.open_badcases(self._store)
+        yield _by("severity", cases, GaugeMetricFamily, "open_badcases", "Open bad cases.")
+        unsafe: collections.Counter[str] = collections.Counter()
+        for service, runs in health.recent_violations(self._store).items():
+            unsafe[self._service(service)] += runs
+        about = "Runs with a safety finding in a verdict of the last 10 minutes."
+        yield _by("service", unsafe, GaugeMetricFamily, "recent_violations", about)
+
+
+def _by(
+    label: str,
+    values: Mapping[Any, int],
+    kind: type[CounterMetricFamily | GaugeMetricFamily],
+    name: str,
+    about: str,
+) -> Metric:
+    family = kind(f"tracegrade_{name}", about, labels=[label])
+    for key, value in values.items():
+        family.add_metric([str(key)], value)
+    return family

@@ -1,0 +1,12 @@
+{
+  "apiVersion": 1,
+  "providers": [
+    {
+      "name": "tracegrade",
+      "folder": "tracegrade",
+      "options": {
+        "path": "/etc/grafana/dashboards"
+      }
+    }
+  ]
+}

@@ -1,0 +1,1 @@
+"""What `generate.py` builds Grafana's files from."""

@@ -1,0 +1,59 @@
+"""The dashboard that reads Prometheus, which is how Grafana watches an embedded store."""
+
+from typing import Any
+
+from grafana_foundation_sdk.builders import dashboard, prometheus
+from grafana_foundation_sdk.models.common import DataSourceRef
+
+from .parts import COUNT, RATE, USD, board, chart, figure
+
+PROMETHEUS = DataSourceRef("prometheus", "${prometheus}")
+
+
+def _ask(expression: str, legend: str = "__auto") -> prometheus.Dataquery:
+    return prometheus.Dataquery().datasource(PROMETHEUS).expr(expression).legend_format(legend).ref_id("A")
+
+
+def _rate(series: str, by: str = "service") -> str:
+    return f"sum by ({by}) (rate(tracegrade_{series}[$__rate_interval]))"
+
+
+def pipeline() -> Any:
+    def now(title: str, expression: str, unit: str) -> Any:
+        return figure(title, _ask(expression).instant(), unit, width=6)
+
+    def line(title: str, expression: str, unit: str, by: str = "service", about: str = "") -> Any:
+        return chart(title, _ask(expression, f"{{{{{by}}}}}" if by else title), unit, about, width=8)
+
+    def share(title: str, part: str, whole: str, about: str = "") -> Any:
+        return line(title, f"{_rate(part)} / ({_rate(whole)} > 0)", RATE, about=about)
+
+    latency = f"histogram_quantile(0.95, {_rate('run_duration_seconds_bucket', 'service, le')})"
+    panels = [
+        now("Store", "min(tracegrade_store_up)", "bool_on_off"),
+        now("Pending traces", "max(tracegrade_pending_traces)", COUNT),
+        now("Open bad cases", "sum(max by (severity) (tracegrade_open_badcases))", COUNT),
+        now("Cost", "sum(increase(tracegrade_cost_usd_total[$__range]))", USD),
+        "Quality",
+        share("Pass rate", 'runs_total{outcome="passed"}', "runs_total", "By each run's first verdict."),
+        line("Runs", _rate("runs_total", "outcome"), "ops", "outcome"),
+        line("Findings", _rate("findings_total", "grader"), "ops", "grader"),
+        share("Format compliance", "well_formed_outputs_total", "outputs_total"),
+        share("Error recovery rate", "recovered_errors_total", "errors_total"),
+        share("Safety violation rate", "violations_total", "safety_runs_total"),
+        "Time and cost",
+        line("95th percentile latency", latency, "s"),
+        line("Tokens a second", f"{_rate('input_tokens_total')} + {_rate('output_tokens_total')}", COUNT),
+        line("Cost an hour", f"3600 * {_rate('cost_usd_total')}", USD),
+        "Pipeline",
+        line("OTLP requests", _rate("otlp_requests_total", "code"), "reqps", "code"),
+        line("Records stored", _rate("records_stored_total", "signal"), "ops", "signal"),
+        line("Records rejected", _rate("records_rejected_total", "instance"), "ops", "instance"),
+        line("Evaluator lag", "max(tracegrade_evaluator_lag_seconds)", "s", ""),
+        share(
+            "Partly unscored", "unscored_runs_total", "runs_total", "Runs on which a grader could not say."
+        ),
+        line("Job failures", _rate("job_failures_total", "task"), "ops", "task"),
+    ]
+    source = dashboard.DatasourceVariable("prometheus").label("Prometheus").type("prometheus")
+    return board("pipeline", "Pipeline", panels, [source], since="6h")

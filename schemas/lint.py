@@ -1,0 +1,37 @@
+"""What `lint` says of a suite's design."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from tracegrade.schemas.base import Model
+
+Rule = Literal[
+    "vanished_case",
+    "nothing_to_check",
+    "leaked_answer",
+    "near_duplicate",
+    "stale_baseline",
+    "no_negative_trigger",
+    "uncovered_tool",
+    "few_cases",
+    "difficulty_mix",
+    "missing_category",
+    "unlabelled",
+]
+
+
+class Finding(Model):
+    rule: Rule
+    severity: Literal["error", "warning"] = "warning"
+    message: str
+    fix: str
+    cases: list[str] = []
+
+
+class LintReport(Model):
+    passed: bool = Field(alias="pass")
+    cases: int
+    findings: list[Finding]
+    notes: list[str] = []
+    """What was not checked, and why."""
