@@ -170,7 +170,10 @@ def _why(case: CaseResult) -> str:
     failed = [trial for trial in case.trials if trial.status == "failed"]
     reasons = Counter(max(trial.deductions, key=lambda d: d.points).reason for trial in failed)
     reasons = reasons or Counter(unscored.cause for trial in case.trials for unscored in trial.unscored)
-    reason = next((reason for reason, _ in reasons.most_common(1)), "" if case.trials else "no trials")
+    missing = f"{len(case.trials)} of {case.planned_trials} trials ran" * (
+        len(case.trials) < case.planned_trials
+    )
+    reason = next((reason for reason, _ in reasons.most_common(1)), missing if case.trials else "no trials")
     return line("flaky: " * case.flaky + reason, 80)
 
 

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import psutil
 import pytest
+from ruamel.yaml import YAML
 
 from support.docs import ROOT, blocks
 from support.puppet import Puppet
@@ -185,6 +186,14 @@ def test_the_examples_in_the_docs(cli, store, tmp_path):
     shutil.copytree(ROOT / "examples/transfer", tmp_path / "examples/transfer")
     for line in blocks("experiments.md", "sh")[0].splitlines():
         assert cli(*shlex.split(line)[1:]).code == 0
+
+
+def test_the_github_workflow_runs_the_gate_and_finds_its_report(cli, suite, store, tmp_path):
+    steps = YAML(typ="safe").load(blocks("ci.md", "yaml")[0])["jobs"]["suite"]["steps"]
+    gate, summary = (shlex.split(step["run"]) for step in steps[3:5])
+    suite({"prompt": "say('no')", "expected_behavior": YES})
+    assert cli(*gate[1:]).code == 1
+    assert "case-1" in (tmp_path / summary[1]).read_text(encoding="utf-8").replace("\\", "")
 
 
 def test_tau_bench_as_published(cli, public, store):
