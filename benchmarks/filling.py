@@ -1,6 +1,12 @@
 """Four weeks of plausible traffic, made in SQL, with failures, experiments and unmerged parts."""
 
-from tracegrade.store import Store
+from datetime import UTC, datetime
+from random import Random
+
+from tracegrade.evaluators.offline.summary import conclude_case, summarize
+from tracegrade.schemas.experiment import CaseResult, Experiment, Trial, VariantResult
+from tracegrade.schemas.scoring import Scoring
+from tracegrade.store import Store, experiments
 
 # Every value is a function of the run's number, so the tables agree with one another.
 RUN = """
@@ -85,38 +91,68 @@ SELECT
 FROM numbers({{first:UInt32}}, {{count:UInt32}})
 ARRAY JOIN [1, 2, 3, 4] AS step
 """
-EXPERIMENT = """
-    concat('e', toString(number)) AS id, toDateTime({end:UInt32} - number * 4000) AS began,
-    concat('suite-', toString(number % 5)) AS name, arrayJoin(['small', 'large']) AS kind
+JUDGEMENTS = f"""
+INSERT INTO judgements (trace_id, grader, at, production, judge_version, model, points, settled_until)
+WITH {RUN}
+SELECT id, 'rubric:quality', arrived, true, 'abc', llm, loses * 50, '2100-01-01'
+FROM numbers({{first:UInt32}}, {{count:UInt32}})
+WHERE number % 20 = 0
 """
-VARIANTS = f"""
-INSERT INTO experiment_variants (
-    experiment_id, suite, variant, started_at, status, passed_cases, failed_cases, pass_at_k, pass_hat_k
-)
-WITH {EXPERIMENT}
-SELECT id, name, kind, began, 'failed', 17, 3, [0.9, 0.95, 0.97, 0.99, 1], [0.9, 0.88, 0.87, 0.86, 0.85]
-FROM numbers(500)
-"""
-TRIALS = f"""
-INSERT INTO trials (
-    experiment_id, experiment_at, suite, variant, case_id, trial, trace_id, started_at, status, passed, score,
-    steps, tokens, cost_usd, duration_ms
-)
-WITH {EXPERIMENT}, arrayJoin(range(100)) AS n, cityHash64(id, kind, n) AS dice, dice % 10 > 0 AS good
-SELECT
-    id, began, name, kind, concat('case-', toString(intDiv(n, 5))), n % 5 + 1,
-    lower(hex(MD5(toString(dice)))), began, good ? 'passed' : 'failed', good, good * 100,
-    dice % 7, dice % 5000, dice % 5000 / 1e6, dice % 9000
-FROM numbers(500)
+LABELS = f"""
+INSERT INTO labels (trace_id, at, passed, reviewed)
+WITH {RUN}
+SELECT id, arrived, NOT fails, true
+FROM numbers({{first:UInt32}}, {{count:UInt32}})
+WHERE number % 500 = 0
 """
 
 
 def fill(store: Store, runs: int, end: int) -> None:
     for first in range(0, runs, 100_000):
-        for sql in RUNS, FAILURES, RECORDS:
+        for sql in RUNS, FAILURES, RECORDS, JUDGEMENTS, LABELS:
             store.execute(sql, runs=runs, end=end, first=first, count=min(100_000, runs - first))
-    store.execute(VARIANTS, end=end)
-    store.execute(TRIALS, end=end)
+    for number in range(min(200, max(runs // 1000, 6))):
+        experiments.save(store, _experiment(number, datetime.fromtimestamp(end - number * 10_000, UTC)), {})
+
+
+def _experiment(number: int, at: datetime) -> Experiment:
+    """Twenty cases, five trials of each, under two variants."""
+    dice, suite, scoring = Random(number), f"suite-{number % 5}", Scoring()
+
+    def trial(case: str, index: int) -> Trial:
+        good = dice.random() < 0.9
+        return Trial(
+            case_id=case,
+            trial_id=f"trial-{index:03}",
+            trace_id=dice.randbytes(16).hex(),
+            started_at=at,
+            score=100 * good,
+            passed=good,
+            status="passed" if good else "failed",
+            steps=dice.randrange(7),
+            tokens=dice.randrange(5000),
+            cost_usd=dice.random() / 100,
+            duration_ms=dice.randrange(9000),
+        )
+
+    def case(name: str, variant: str) -> CaseResult:
+        trials = [trial(name, index) for index in range(1, 6)]
+        return conclude_case(
+            CaseResult(case_id=name, suite=suite, group=suite, variant=variant, trials=trials), scoring
+        )
+
+    cases = {variant: [case(f"case-{n}", variant) for n in range(20)] for variant in ("small", "large")}
+    everything = [*cases["small"], *cases["large"]]
+    variants = [VariantResult(name=name, **dict(summarize(cases[name], scoring))) for name in cases]
+    return Experiment(
+        **dict(summarize(everything, scoring)),
+        id=f"e{number}",
+        suite=suite,
+        started_at=at,
+        finished_at=at,
+        cases=everything,
+        variants=variants,
+    )
 
 
 def unsettle(store: Store) -> None:

@@ -25,7 +25,7 @@ MONTH = 30 * 86400
 
 
 def grafana(store: Store, end: int, trace_id: str) -> dict[str, Callable[[], object]]:
-    """Over a range that holds every run. With ClickHouse's caches off, each is timed as if new."""
+    """Over a range that holds every run."""
     everything = panels.queries(end - MONTH, end, 3 * 3600, trace_id=trace_id)
     one_service = panels.queries(end - MONTH, end, 3 * 3600, service="客服")
     everything |= {
@@ -33,8 +33,7 @@ def grafana(store: Store, end: int, trace_id: str) -> dict[str, Callable[[], obj
         for name, sql in one_service.items()
         if sql != everything[name] and not name.startswith("trace/")
     }
-    uncached = "\nSETTINGS use_query_condition_cache = 0"
-    return {name: partial(store.query, sql + uncached) for name, sql in everything.items()}
+    return {name: partial(store.query, sql) for name, sql in everything.items()}
 
 
 def pages(store: Store, trace_id: str) -> dict[str, Callable[[], object]]:
@@ -51,17 +50,18 @@ def pages(store: Store, trace_id: str) -> dict[str, Callable[[], object]]:
             "/runs?range=all&q=nothing-has-this",
             f"/runs?range=all&badcase={largest['id']}",
         ),
-        *(f"/runs/{trace_id}", "/conversation?id=chat-1000", "/badcases", f"/badcases/{largest['id']}"),
+        *(f"/runs/{trace_id}", "/conversation?id=chat-100", "/badcases", f"/badcases/{largest['id']}"),
         *("/review", f"/review/{trace_id}", "/review/calibration", "/stability"),
         *("/experiments", "/experiments/e0", "/experiments/compare?a=e5&b=e0"),
     ]
     return {f"page {path}": partial(lambda path: client.get(path).raise_for_status(), path) for path in paths}
 
 
-def measure(action: Callable[[], object]) -> tuple[float, float]:
+def measure(store: Store, action: Callable[[], object]) -> tuple[float, float]:
     """The median of three: wall and CPU seconds."""
     times = []
     for _ in range(3):
+        store.execute("SYSTEM DROP QUERY CONDITION CACHE")  # or the first would do the others' work
         wall, cpu = time.perf_counter(), time.process_time()
         action()
         times.append((time.perf_counter() - wall, time.process_time() - cpu))
@@ -85,7 +85,7 @@ def main(runs: int, data: Path | None, only: str) -> None:
         print(f"{held['runs']:,} runs")
         for name, action in actions.items():
             if only in name:
-                wall, cpu = measure(action)
+                wall, cpu = measure(store, action)
                 slowest = max(slowest, wall)
                 print(f"{name:64}{wall * 1000:6.0f} ms  ({cpu * 1000:.0f} ms of CPU)", flush=True)
     print(f"slowest: {slowest * 1000:.0f} ms")
