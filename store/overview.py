@@ -9,17 +9,8 @@ from tracegrade.store.runs import Filter
 Row = dict[str, Any]
 FACETS = ("service", "agent", "version", "model", "environment")
 
-# No alias is a column's name, which it would replace in the filter. Quantiles are sampled past 8,192 runs.
-_FIGURES = """
-    count() AS runs,
-    countIf(passed) AS passes,
-    avgOrNull(passed) AS pass_rate,
-    avgOrNull(score) AS mean_score,
-    quantiles(0.5, 0.95)(duration_ms) AS latency,
-    sum(input_tokens) AS tokens_in,
-    sum(output_tokens) AS tokens_out,
-    sum(cost_usd) AS cost
-"""
+# No alias is a column's name, which it would replace in the filter.
+_FIGURES = "count() AS runs, avgOrNull(passed) AS pass_rate, avgOrNull(score) AS mean_score"
 _COUNTS = ("well_formed_outputs", "outputs", "recovered_errors", "errors", "violations", "safety_runs")
 
 
@@ -32,25 +23,32 @@ class Timeline(NamedTuple):
 def extent(store: Store, where: Filter) -> tuple[datetime, datetime] | None:
     """The oldest and newest start. A clock that runs ahead counts only if there is nothing else."""
     condition, params = where.sql()
+    # Without FINAL each is one step along the key. A replaced row can only widen the view.
+    starts = f"SELECT toNullable(started_at) FROM runs WHERE {condition} AND NOT deleted"
     (row,) = store.query(
         f"""
         SELECT
-            minOrNull(started_at) AS oldest,
-            ifNull(maxOrNullIf(started_at, started_at < now() + INTERVAL 1 HOUR), max(started_at)) AS newest
-        FROM runs FINAL WHERE {condition}
+            ({starts} ORDER BY started_at LIMIT 1) AS oldest,
+            ({starts} AND started_at < now() + INTERVAL 1 HOUR ORDER BY started_at DESC LIMIT 1) AS past,
+            ({starts} ORDER BY started_at DESC LIMIT 1) AS newest
         """,
         **params,
     )
-    return row["oldest"] and (row["oldest"], row["newest"])
+    return (row["oldest"], row["past"] or row["newest"]) if row["oldest"] else None
 
 
 def timeline(store: Store, where: Filter, step: int) -> Timeline:
-    """The figures for every `step` seconds, and for them all."""
+    """The figures for every `step` seconds, and for them all. Past 8,192 runs, quantiles are of a sample."""
     condition, params = where.sql()
     rows = store.query(
         f"""
         SELECT intDiv(toUnixTimestamp64Milli(started_at), {{step:Int64}} * 1000) AS bucket,
                grouping(bucket) AS is_total, {_FIGURES},
+               countIf(passed) AS passes,
+               quantiles(0.5, 0.95)(duration_ms) AS latency,
+               sum(input_tokens) AS tokens_in,
+               sum(output_tokens) AS tokens_out,
+               sum(cost_usd) AS cost,
                countIf(unscored > 0) AS unscored_runs,
                countIf(NOT complete) AS incomplete_runs,
                count(cost_usd) AS priced_runs,
@@ -80,7 +78,7 @@ def releases(store: Store, where: Filter, limit: int) -> list[Row]:
     condition, params = where.sql()
     return store.query(
         f"""
-        SELECT service, agent, version, {_FIGURES}, count(cost_usd) AS priced_runs
+        SELECT service, agent, version, {_FIGURES}, avg(duration_ms) AS mean_ms, avg(cost_usd) AS mean_cost
         FROM runs FINAL WHERE {condition}
         GROUP BY service, agent, version ORDER BY runs DESC, service, agent, version LIMIT {{limit:UInt32}}
         """,
@@ -128,3 +126,16 @@ def badcase_counts(store: Store) -> dict[str, int]:
         row["status"]: row["n"]
         for row in store.query("SELECT status, count() AS n FROM badcases GROUP BY status")
     }
+
+
+def badcase_runs(store: Store, badcase_id: str, step: int) -> dict[int, int]:
+    """How many started in every `step` seconds, by the bucket's start."""
+    rows = store.query(
+        """
+        SELECT intDiv(toUnixTimestamp64Milli(started_at), {step:Int64} * 1000) AS bucket, count() AS n
+        FROM failures FINAL WHERE badcase_id = {id:String} GROUP BY bucket
+        """,
+        id=badcase_id,
+        step=step,
+    )
+    return {row["bucket"] * step: row["n"] for row in rows}

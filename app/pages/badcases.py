@@ -37,8 +37,8 @@ def listing(visit: web.Visit, status: Status | Literal["all"] = "open", skip: we
 def one(visit: web.Visit, badcase_id: str) -> HTMLResponse:
     store, case = visit.store, badcases.get(visit.store, badcase_id)
     window = Window.around(case.first_seen, case.last_seen)
-    buckets = overview.timeline(store, window.narrow(runs.Filter(badcase_id=case.id)), window.step).buckets
-    counts = [buckets[start]["runs"] if start in buckets else None for start in window.buckets()]
+    counts = overview.badcase_runs(store, case.id, window.step)
+    series = Series("Runs", [counts.get(start, 0) for start in window.buckets()], "failed")
     examples = {
         row["trace_id"]: reading.summary(row) for row in runs.by_id(store, case.trace_ids[:_EXAMPLES])
     }
@@ -49,9 +49,7 @@ def one(visit: web.Visit, badcase_id: str) -> HTMLResponse:
     return visit.page(
         "badcase.html",
         case=case,
-        plot=Plot(
-            window.slots(Scope(), badcase=case.id), [Series("Runs", counts, "failed")], formats.compact, True
-        ),
+        plot=Plot(window.slots(Scope(), badcase=case.id), [series], formats.compact, bars=True),
         examples=[examples[trace_id] for trace_id in case.trace_ids if trace_id in examples],
         expired=[trace_id for trace_id in case.trace_ids[:_EXAMPLES] if trace_id not in examples],
         preview=preview,

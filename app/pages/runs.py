@@ -31,7 +31,7 @@ class Search(Scope):
             search=self.q.strip(),
             passed={"passed": True, "failed": False}.get(self.status or ""),
             unscored=True if self.status == "unscored" else None,
-            **({"complete": False} if self.status == "incomplete" else {}),
+            complete=False if self.status == "incomplete" else None,
             badcase_id=self.badcase,
             tool=self.tool,
             grader=self.grader,

@@ -22,8 +22,8 @@ def render(experiment: Experiment) -> str:
 def text(value: str, most: int = 120) -> str:
     """One line that shows as it is: no markup, no link, and nobody is mentioned."""
     line = "".join(filter(str.isprintable, " ".join(value.split())))
-    line = line if len(line) <= most else line[:most] + "…"
-    return _LINKS.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", line.translate(_ENTITIES)))
+    line = _LINKS.sub("\\g<0>\u2060", _MARKUP.sub(r"\\\g<0>", line.translate(_ENTITIES)))
+    return line if len(line) <= most else line[:most].rstrip("\\") + "…"
 
 
 def _overview(experiment: Experiment) -> Iterator[str]:
