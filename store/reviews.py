@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import compress
 from math import inf
 from typing import Any, NamedTuple
 
@@ -133,19 +134,22 @@ def waiting(
     reason: Reason | None,
     limit: int,
     offset: int,
-) -> list[Row]:
-    """Unlabelled, unflagged runs with their `reasons`, the most urgent and then the newest first."""
-    urgency = ", ".join(f"is_{name}, {rank}" for rank, name in enumerate(_REASONS))
-    keys = store.query(
+) -> tuple[list[Row], dict[Reason, int]]:
+    """Unlabelled, unflagged runs with their `reasons`, the most urgent and then the newest first; and, from
+    the same pass over the table, how many wait for each reason."""
+    flags = f"[{', '.join(f'is_{name}' for name in _REASONS)}]"
+    rank = "0" if reason else f"indexOf({flags}, true)"
+    wanted = f"is_{reason}" if reason in _REASONS else "true"
+    (found,) = store.query(
         f"""
-        SELECT * FROM ({_WAITING}) WHERE {f"is_{reason}" if reason in _REASONS else "true"}
-        ORDER BY {"" if reason else f"multiIf({urgency}, 9),"} moment DESC, trace_id
-        LIMIT {{limit:UInt32}} OFFSET {{offset:UInt32}} {_EAGERLY}
+        SELECT groupArraySortedIf({{most:UInt32}})(({rank}, -moment, trace_id, {flags}), {wanted}) AS first,
+               sumForEach({flags}) AS counts
+        FROM ({_WAITING}) {_EAGERLY}
         """,
-        limit=limit,
-        offset=offset,
+        most=min(offset + limit, 1_000_000),
         **_params(config, pass_score, ranges),
     )
+    keys = found["first"][offset:]
     rows = store.query(
         f"""
         SELECT trace_id, service, agent, started_at, input, score, passed, rules_passed,
@@ -154,17 +158,12 @@ def waiting(
         FROM runs FINAL
         WHERE started_at IN (SELECT fromUnixTimestamp64Milli(arrayJoin({{moments:Array(Int64)}}), 'UTC'))
         """,
-        moments=[key["moment"] for key in keys],
+        moments=[-age for _, age, _, _ in keys],
     )
     runs = {row["trace_id"]: row for row in rows}
-    return [
-        runs[key["trace_id"]] | {"reasons": [name for name in _REASONS if key[f"is_{name}"]]}
-        for key in keys
-        if key["trace_id"] in runs
+    shown = [
+        runs[trace_id] | {"reasons": list(compress(_REASONS, holds))}
+        for _, _, trace_id, holds in keys
+        if trace_id in runs
     ]
-
-
-def counts(store: Store, config: ReviewConfig, pass_score: float, ranges: Ranges) -> dict[Reason, int]:
-    sums = ", ".join(f"countIf(is_{reason}) AS n_{reason}" for reason in _REASONS)
-    (row,) = store.query(f"SELECT {sums} FROM ({_WAITING}) {_EAGERLY}", **_params(config, pass_score, ranges))
-    return {reason: row[f"n_{reason}"] for reason in _REASONS}
+    return shown, dict(zip(_REASONS, found["counts"] or [0] * len(_REASONS), strict=True))

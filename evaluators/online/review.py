@@ -17,14 +17,23 @@ def queue(
     store: Store, config: Config, reason: Reason | None = None, limit: int = 50, offset: int = 0
 ) -> list[ReviewItem]:
     """Unlabelled runs, the most urgent first."""
-    flags = reviews.flagged(store) if reason in (None, "flagged") else []
+    return survey(store, config, reason, limit, offset)[0]
+
+
+def survey(
+    store: Store, config: Config, reason: Reason | None = None, limit: int = 50, offset: int = 0
+) -> tuple[list[ReviewItem], dict[Reason, int]]:
+    """The queue, and how many runs wait for each reason. A run counts under each of its reasons."""
+    every_flag = reviews.flagged(store)
+    flags = every_flag if reason in (None, "flagged") else []
     items = _flagged(store, flags[offset : offset + limit])
-    if reason == "flagged" or len(items) == limit:
-        return items
     ranges, mark = outliers.by_agent(store, config.review), config.scoring.pass_score
-    rest = limit - len(items), max(0, offset - len(flags))
-    rows = reviews.waiting(store, config.review, mark, ranges, reason, *rest)
-    return items + [ReviewItem(**row, notes=_notes(row, mark, ranges)) for row in rows]
+    rows, found = reviews.waiting(
+        store, config.review, mark, ranges, reason, limit, max(0, offset - len(flags))
+    )
+    if reason != "flagged":
+        items += [ReviewItem(**row, notes=_notes(row, mark, ranges)) for row in rows[: limit - len(items)]]
+    return items, {"flagged": len(every_flag), **found}
 
 
 def _flagged(store: Store, flags: list[dict[str, Any]]) -> list[ReviewItem]:
@@ -52,10 +61,7 @@ def _notes(row: Mapping[str, Any], mark: float, ranges: reviews.Ranges) -> list[
 
 
 def counts(store: Store, config: Config) -> dict[Reason, int]:
-    """A run counts under each of its reasons."""
-    ranges = outliers.by_agent(store, config.review)
-    found = reviews.counts(store, config.review, config.scoring.pass_score, ranges)
-    return {"flagged": len(reviews.flagged(store)), **found}
+    return survey(store, config, limit=1)[1]
 
 
 def flag(store: Store, config: Config, trace_id: str, *, by: str = "", note: str = "") -> str:
