@@ -60,7 +60,7 @@ def _trend(same: list[Experiment]) -> Plot:
     k = str(min((len(each.pass_hat_k) for each in same if each.pass_hat_k), default=1))
     slots = [
         Slot(
-            f"{each.started_at:%b %d %H:%M}",
+            f"{each.started_at:%b %d}",
             formats.moment(each.started_at),
             web.link("experiments", each.id),
         )

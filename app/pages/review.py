@@ -17,11 +17,11 @@ Outcome = Annotated[Literal["pass", "fail"], Form()]
 
 @router.get("/review")
 def queue(visit: web.Visit, reason: Reason | None = None, skip: web.Offset = 0) -> HTMLResponse:
-    items = review.queue(visit.store, visit.config, reason, web.ROWS + 1, skip)
+    items, counts = review.survey(visit.store, visit.config, reason, web.ROWS + 1, skip)
     return visit.page(
         "review.html",
         items=items[: web.ROWS],
-        counts=review.counts(visit.store, visit.config),
+        counts=counts,
         reason=reason,
         skip=skip,
         next=len(items) > web.ROWS and skip + web.ROWS,

@@ -69,7 +69,8 @@ class Plot:
         return paths
 
     def ticks(self, most: int = 5) -> list[tuple[float, str]]:
-        named = [(self.x(i), slot.tick) for i, slot in enumerate(self.slots) if slot.tick]
+        runs = groupby(range(len(self.slots)), key=lambda i: self.slots[i].tick)
+        named = [(self.x(next(places)), tick) for tick, places in runs if tick]
         return named[:: -(-len(named) // most) or 1]
 
 

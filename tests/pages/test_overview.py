@@ -38,7 +38,7 @@ def test_figures_and_filters(site):
     assert "Mean score 75 " in text
     assert "Latency 2 s " in text
     assert "Tokens 480 80 output" in text
-    assert "cost $0.00011 $0.000027 a run" in text  # 100 in at $0.15 and 20 out at $0.60 a million
+    assert "cost $0.00011 $0.000027 per run" in text  # 100 in at $0.15 and 20 out at $0.60 a million
     assert "Error recovery rate 0 of 1 0%" in text
     assert "Claims success after refund fails" in text
 

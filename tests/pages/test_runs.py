@@ -87,3 +87,18 @@ def test_the_waterfall_shows_each_step_once_whatever_its_parent(links):
         if row.depth:
             above = next(other for other in rows[place::-1] if other.depth == row.depth - 1)
             assert above.step.span_id == row.step.parent_id
+
+
+def test_odd_values_break_no_page(site):
+    nested = '{"a":' * 900 + "1" + "}" * 900
+    traces = []
+    for at, odd in enumerate([float("nan"), float("inf"), -5, 1e308, 2**63 - 1, "many"]):
+        names = ("gen_ai.usage.input_tokens", "gen_ai.usage.cost", "gen_ai.request.temperature")
+        root = agent(start=5, end=0, given=" \0\u202e", reply="word " * 10_000, extra={"odd": odd})
+        model = chat(root, extra=dict.fromkeys(names, odd) | {"gen_ai.request.model": "unpriced"})
+        traces.append(trace([root, model, tool(root, 2, "", None, nested)], 10 + at * 3e8))
+    ids = site.ingest(*traces)
+    for url in ["/", "/?range=all", "/runs", "/runs?q=%00%5C%ED%A0%80", "/review", "/badcases", "/stability"]:
+        site(url)
+    for trace_id in ids:
+        assert "more characters)" in site(f"/runs/{trace_id}").text
