@@ -24,6 +24,7 @@ install: $(LINKED)
 generate: .venv/dev install
 	$(BIN)/python -m tracegrade.schemas.publish schemas/json
 	$(BIN)/python docs/commands.py
+	$(BIN)/python deploy/generate.py
 
 bench: .venv/dev install
 	$(BIN)/python benchmarks/throughput.py $(ARGS)

@@ -75,6 +75,7 @@ def page(store: Store, where: Filter, limit: int = 50, cursor: str | None = None
         moment = "fromUnixTimestamp64Milli({before:Int64}, 'UTC')"
         condition += f" AND started_at <= {moment} AND (started_at < {moment} OR trace_id < {{last:String}})"
         params |= {"before": int(milliseconds), "last": trace_id}
+    # A search may have to read every row, which reading in order would do on one core.
     keys = store.query(
         f"""
         SELECT toUnixTimestamp64Milli(started_at) AS at, trace_id
@@ -82,6 +83,7 @@ def page(store: Store, where: Filter, limit: int = 50, cursor: str | None = None
         WHERE {condition}
         ORDER BY started_at DESC, trace_id DESC
         LIMIT {{limit:UInt32}}
+        SETTINGS optimize_read_in_order = {int(not where.search)}
         """,
         limit=limit + 1,
         **params,
@@ -171,6 +173,7 @@ def without_content(store: Store) -> list[Row]:
         """
         SELECT service, argMax(content_hint, started_at) AS hint, countIf(content_hint != '') AS runs
         FROM runs FINAL
+        WHERE service IN (SELECT service FROM runs WHERE content_hint != '')
         GROUP BY service
         HAVING hint != ''
         ORDER BY runs DESC

@@ -67,6 +67,8 @@ class Commands(click.Group):
             raise  # click ends quietly
         except OSError as error:
             _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 2)
+        except UnicodeEncodeError as error:
+            _fail(f"{error.object!r} cannot be written in {error.encoding}; set PYTHONUTF8=1", 2)
         except KeyboardInterrupt:
             _fail("interrupted", 130)
 

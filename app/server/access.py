@@ -3,6 +3,7 @@
 import binascii
 import ipaddress
 import os
+import re
 import secrets
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
@@ -98,7 +99,7 @@ class Guard:
             return None
         reading, host = method in ("GET", "HEAD"), headers.get("host", "")
         # With no tokens, a name that an attacker points at 127.0.0.1 would make their page same-origin.
-        name = host.lower().removesuffix(f":{host.rpartition(':')[2]}").strip("[]")
+        name = re.sub(r":[0-9]{1,5}$", "", host.lower()).strip("[]")
         if not self._tokens.by_right and not is_loopback(name) and name != self._public.hostname:
             return _error(403, "this server answers to localhost only; set `public_url` to add a name")
         origin = headers.get("origin")

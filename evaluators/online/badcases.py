@@ -60,9 +60,10 @@ def record(
     # A reopening follows from the runs, and goes if they do. Once someone acts on it, it is history.
     reopening = [before.audit[-1].model_dump()] if before.regression else []
     store.insert("badcase_events", [{"badcase_id": before.id, **row} for row in (*reopening, entry)])
+    after = get(store, before.id)
     if action in ("dismissed", "graduated"):
         table.unpin(store, before.id)
-    return get(store, before.id)
+    return after
 
 
 def _with_trend(row: table.Row) -> table.Row:

@@ -105,11 +105,8 @@ def test_two_collectors_and_two_evaluators_outlive_a_store_outage_and_losing_one
         port = probe.getsockname()[1]
 
     def start(role, shard="0/1"):
-        return serve(
-            "--clickhouse", f"http://door:pw@127.0.0.1:{port}", "--role", role, "--shard", shard, config=""
-        )
+        return serve("--clickhouse", f"http://door:pw@127.0.0.1:{port}", "--role", role, "--shard", shard)
 
-    (store.folder.parent / "tracegrade.yaml").write_text("")
     with ExitStack() as clickhouse:
         clickhouse.enter_context(front.serving(store, "pw", port))
         parts = [["collector"], ["collector"], ["evaluator", "0/2"], ["evaluator", "1/2"], ["web"]]
@@ -160,7 +157,8 @@ def test_a_full_disk_refuses_requests_until_there_is_room(tmp_path):
 def test_overload_is_answered_with_503_and_holds_no_more_memory(serve):
     server = serve()
     size = MAX_BYTES_IN_FLIGHT // 2
-    head = b"POST /v1/traces HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
+    head = b"POST /v1/traces HTTP/1.1\r\nhost: localhost\r\n"
+    head += b"content-type: application/json\r\ncontent-length: %d\r\n\r\n"
     address = "127.0.0.1", int(server.url.rpartition(":")[2])
     with Traffic([server]) as traffic:
         traffic.flows()

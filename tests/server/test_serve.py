@@ -33,7 +33,8 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 package = "opentelemetry.exporter.otlp.proto." + sys.argv[1]
 spans, logs = TracerProvider(), LoggerProvider()
 spans.add_span_processor(BatchSpanProcessor(import_module(package + ".trace_exporter").OTLPSpanExporter()))
-logs.add_log_record_processor(SimpleLogRecordProcessor(import_module(package + "._log_exporter").OTLPLogExporter()))
+log_exporter = import_module(package + "._log_exporter").OTLPLogExporter()
+logs.add_log_record_processor(SimpleLogRecordProcessor(log_exporter))
 tracer = spans.get_tracer("agent")
 with tracer.start_as_current_span("agent", attributes={"gen_ai.operation.name": "invoke_agent"}) as root:
     tool = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "查询"}
@@ -69,11 +70,10 @@ def test_every_capture_shuffled_and_sent_twice_is_counted_once_and_passes(server
     posts = []
     for name in captures.NAMES:
         for sent in captures.truth(name)["requests"]:
-            headers = {
-                "content-type": sent["content_type"],
-                "content-encoding": sent["content_encoding"] or "identity",
-            }
-            posts.append((sent["path"], (captures.FOLDER / name / sent["file"]).read_bytes(), headers))
+            body, headers = (captures.FOLDER / name / sent["file"]).read_bytes(), {}
+            if sent["content_encoding"] == "gzip":
+                body, headers = gzip.compress(body), {"content-encoding": "gzip"}
+            posts.append((sent["path"], body, headers | {"content-type": sent["content_type"]}))
     posts *= 2
     random.Random(0).shuffle(posts)
     before = server.settled()

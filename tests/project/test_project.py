@@ -1,0 +1,111 @@
+import json
+import re
+import runpy
+import subprocess
+import sys
+import tomllib
+
+import jsonschema
+import pytest
+
+import tracegrade
+from support.docs import ROOT, blocks
+from support.traces import failing, request
+from tracegrade.schemas.config import Config
+from tracegrade.schemas.files import load_yaml
+from tracegrade.schemas.publish import documents
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_json_schemas_are_current():
+    published = {file.name: file.read_text(encoding="utf-8") for file in (ROOT / "schemas/json").iterdir()}
+    assert published == documents(), "run `make generate`"
+
+
+def test_what_commands_print_fits_the_schemas(cli, tmp_path):
+    (tmp_path / "t.json").write_bytes(request(failing()))
+    cli("ingest", "t.json")
+    for name in "run", "badcase":
+        (item,) = cli(f"{name}s", "list", "--json").json
+        jsonschema.validate(item, json.loads(documents()[f"{name}.schema.json"]))
+
+
+def test_the_command_reference_is_current():
+    page = runpy.run_path(str(ROOT / "docs/commands.py"))["page"]()
+    assert (ROOT / "docs/commands.md").read_text(encoding="utf-8") == page, "run `make generate`"
+
+
+def test_the_config_reference_names_every_key_and_its_example_loads(tmp_path):
+    page = (ROOT / "docs/config.md").read_text(encoding="utf-8")
+    assert [key for key in Config.model_fields if f"`{key}`" not in page] == []
+    (tmp_path / "c.yaml").write_text(blocks("config", "yaml")[0], encoding="utf-8")
+    assert load_yaml(tmp_path / "c.yaml", Config).redaction.personal
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", file.read_text(encoding="utf-8"))
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_every_package_is_in_the_wheel():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = [
+        ".".join(file.parent.relative_to(ROOT).parts)
+        for top in ("app", "collector", "evaluators", "schemas", "store")
+        for file in (ROOT / top).rglob("__init__.py")
+    ]
+    assert sorted(listed) == sorted(f"tracegrade.{name}".replace(".app", "") for name in found)
+
+
+@pytest.mark.parametrize(
+    ("statement", "heavy"),
+    [
+        (
+            "from tracegrade import *",
+            {"chdb", "clickhouse_connect", "fastapi", "uvicorn", "scipy", "openai", "mcp"},
+        ),
+        ("import tracegrade.cli", {"pydantic", "rich", "opentelemetry"}),
+    ],
+)
+def test_imports_stay_light(statement, heavy):
+    code = f"{statement}; import sys; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert "tracegrade" in loaded.split()
+    assert not heavy & set(loaded.split())
+
+
+def test_the_public_names():
+    assert set(tracegrade.__all__) >= {
+        "Deduction",
+        "Run",
+        "Step",
+        "ToolCall",
+        "Unscored",
+        "Verdict",
+        "grader",
+    }
+    assert set(tracegrade.__all__) >= {"agent", "model", "setup", "tool", "turn"}
+    assert all(callable(getattr(tracegrade, name)) for name in tracegrade.__all__)
+
+
+def test_what_init_writes_runs_and_is_never_overwritten(cli, tmp_path):
+    assert len(cli("init", "--json").json["written"]) == 3
+    result = cli("run", "suite.yaml", "--trials", 1, "--json").json
+    assert [case["pass"] for case in result["cases"]] == [True, True]
+    (tmp_path / "suite.yaml").write_text("mine")
+    assert cli("init", "--json").json["written"] == []
+    assert (tmp_path / "suite.yaml").read_text() == "mine"
