@@ -46,7 +46,6 @@ def main(runs: int) -> None:
         now = judgements.now(store)
         queries = {
             "review queue": lambda: review.queue(store, config),
-            "review counts": lambda: review.counts(store, config),
             "calibration": lambda: calibration.calibrations(store, config),
             "stability": lambda: stability.report(store, config),
             "decline check": lambda: series.latest(store, stability.DEPTH * config.stability.window),

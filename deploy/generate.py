@@ -7,7 +7,7 @@ from typing import Any
 import click
 from grafana_foundation_sdk.builders.dashboard import ConstantVariable
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
-from source import alerts, dashboards, pipeline
+from source import alerts, cases, pipeline, traffic
 from source.parts import CLICKHOUSE
 
 DATA_SOURCE = {
@@ -29,13 +29,7 @@ PROVIDER = {"name": "tracegrade", "folder": alerts.GROUP, "options": {"path": "/
 def files(pages_url: str) -> dict[str, Any]:
     """Grafana reads provisioning as YAML, of which JSON is a part."""
     pages = ConstantVariable("pages").value(pages_url.rstrip("/"))
-    boards = (
-        dashboards.production,
-        dashboards.calls,
-        dashboards.badcases,
-        dashboards.experiments,
-        dashboards.trace,
-    )
+    boards = traffic.production, traffic.calls, cases.badcases, cases.experiments, cases.trace
     return {
         **{f"dashboards/{make.__name__}.json": make(pages).build() for make in boards},
         "prometheus/pipeline.json": pipeline.pipeline().build(),

@@ -18,6 +18,9 @@ FORMATS = {"timeseries": 0, "table": 1, "traces": 3}
 RATE, MS, USD, COUNT = "percentunit", "ms", "currencyUSD", "short"
 Link = tuple[str, str]
 """A title and a URL."""
+CELL = "${__value.raw:percentencode}"
+RUN_PAGE = "Open the run", f"${{pages:raw}}/runs/{CELL}"
+RUN_LINKS = [RUN_PAGE, ("See its spans", f"/d/tracegrade-trace?var-trace_id={CELL}")]
 
 
 class Sql(Builder[UnknownDataquery]):
@@ -68,6 +71,7 @@ def choice(name: str, view: str) -> dashboard.QueryVariable:
 
 def board(uid: str, title: str, panels: Sequence[Any], variables: Sequence[Any], since: str = "24h") -> Any:
     siblings = dashboard.DashboardLink("tracegrade").type(models.DashboardLinkType.DASHBOARDS)
+    siblings.build().placement = None  # the SDK's default would hide the links in a menu
     result = (
         dashboard.Dashboard(title)
         .uid(f"tracegrade-{uid}")

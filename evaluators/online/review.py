@@ -60,10 +60,6 @@ def _notes(row: Mapping[str, Any], mark: float, ranges: reviews.Ranges) -> list[
     return [notes[reason] for reason in row["reasons"]]
 
 
-def counts(store: Store, config: Config) -> dict[Reason, int]:
-    return survey(store, config, limit=1)[1]
-
-
 def flag(store: Store, config: Config, trace_id: str, *, by: str = "", note: str = "") -> str:
     """Put a run at the head of the queue, labelled before or not, and return its trace id."""
     trace_id = get_run(store, config, trace_id).trace_id

@@ -86,7 +86,6 @@ def test_the_services_fit_the_product_and_each_other(compose, monkeypatch):
         services["grafana"]["environment"][variable]
         == services[source["jsonData"]["host"]]["environment"][variable]
     )
-    assert [grant.text for grant in user.find("grants")] == ["GRANT SELECT ON tracegrade.*"]
     home = load_yaml(DEPLOY / "config/tracegrade.yaml", Config).public_url
     assert home == f"http://localhost:{services['web']['ports'][0]['published']}"
     assert home in (DEPLOY / "grafana/dashboards/production.json").read_text()
@@ -123,3 +122,17 @@ def test_the_collector_config_is_wired_to_a_queue_on_disk():
         == config["service"]["extensions"]
         == list(config["extensions"])
     )
+
+
+def test_the_engine_loads_the_clickhouse_files(tmp_path):
+    users, config = (ElementTree.parse(DEPLOY / f"clickhouse/{name}.xml") for name in ("users", "logs"))
+    admin = "<default><no_password/><access_management>1</access_management></default>"
+    users.find("users").append(ElementTree.fromstring(admin))
+    users.write(tmp_path / "users.xml")
+    ElementTree.SubElement(config.getroot(), "users_config").text = str(tmp_path / "users.xml")
+    config.write(tmp_path / "config.xml")
+    script = "import chdb; print(chdb.connect('db?config-file=config.xml').query('SHOW ACCESS'))"
+    env = {"CLICKHOUSE_GRAFANA_PASSWORD": "secret"}
+    said = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=env, text=True)
+    assert re.findall(r"GRANT (.*) TO grafana", said) == ["SELECT ON tracegrade.*"]
+    assert re.search(r"PROFILE `?grafana`? SETTINGS readonly = 2", said)

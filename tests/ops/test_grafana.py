@@ -6,7 +6,7 @@ from datetime import datetime
 
 from benchmarks import panels
 from support.docs import ROOT, blocks
-from support.traffic import BROKEN, GOOD, LEAKY, ODD, RECOVERED, START, four_runs, score
+from support.traffic import BROKEN, GOOD, LEAKY, ODD, RECOVERED, START, four_runs, score, trace
 from tracegrade.evaluators.online import badcases
 
 T0, T1 = START, START + 60
@@ -249,7 +249,7 @@ def test_links_and_units_are_set_on_real_columns(store):
 
 
 def test_the_docs_name_every_column_and_their_examples_run(store, cli):
-    seed(store)
+    score(store, [*four_runs(), *trace("e" * 32, start=time.time() - START)])
     sections = (ROOT / "docs/sql.md").read_text("utf-8").split("\n### ")[1:]
     documented = {section.split("\n")[0].strip("`"): section for section in sections}
     views = store.query(
