@@ -27,7 +27,6 @@ def environment(*folders: Path) -> Environment:
         loader=FileSystemLoader([*folders, FOLDER / "templates"]),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     made.filters |= {name: getattr(formats, name) for name in _FILTERS}
