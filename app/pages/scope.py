@@ -142,7 +142,8 @@ def window(store: Store, scope: Scope) -> Window | None:
         return Window.exactly((where.since or oldest).timestamp(), end)
     if scope.range == "all" or newest - oldest <= _LATEST:
         return Window.around(oldest, newest)
-    return replace(Window.around(newest - _LATEST, newest), hides_older=True)
+    latest = overview.extent(store, replace(where, since=newest - _LATEST)) or extent
+    return replace(Window.around(*latest), hides_older=True)
 
 
 def _stamp(at: datetime) -> str:
