@@ -1,12 +1,15 @@
 import signal
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
+from io import StringIO
 from pathlib import Path
 
 import click
 from rich.text import Text
 
+from tracegrade.cli import main
 from tracegrade.cli.options import json_option
 from tracegrade.cli.output import err, out, print_json
 from tracegrade.demo import stage, story
@@ -32,16 +35,16 @@ def command(serve: bool, port: int, keep: Path | None, data: Path | None, as_jso
             raise BadInput(f"{folder} is not empty, and the demo writes only to a new folder")
     console, started = err if as_json else out, time.monotonic()
     console.print(Text("tracegrade demo: from a production failure to a regression test", "bold"))
-    console.print(
-        Text("The agent analyses load tests. Its tools and its bug are real; its model is a script.", "dim")
-    )
+    console.print(Text("A load-test analyst with real tools, a real bug, and a script for a model.", "dim"))
     with ExitStack() as stack:
         # Ended by a signal, it still stops its server and clears up.
         stack.callback(
             signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
         )
         folder = keep or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tracegrade-demo-")))
-        scene = stack.enter_context(stage.opened(folder, data or folder / ".tracegrade", port, console))
+        scene = stack.enter_context(
+            stage.opened(folder, data or folder / ".tracegrade", port, console, _invoke)
+        )
         story.tell(scene)
         if serve:
             story.fill_pages(scene)
@@ -68,3 +71,19 @@ def command(serve: bool, port: int, keep: Path | None, data: Path | None, as_jso
         ("init", "start on your own agent"),
     ):
         scene.show(Text.assemble((f"tracegrade {typed:14}", "cyan"), what))
+
+
+def _invoke(arguments: Sequence[str], width: int) -> tuple[int, str, str]:
+    """In this process, which spares each command the seconds that it takes to start."""
+    status, printed, complaint, before = 0, StringIO(), StringIO(), out.width
+    out.width = width
+    try:
+        with redirect_stdout(printed), redirect_stderr(complaint):
+            main(arguments, "tracegrade")
+    except SystemExit as ending:
+        status = int(ending.code or 0)
+    finally:
+        out.width = before
+    if status == 130:
+        raise KeyboardInterrupt
+    return status, printed.getvalue(), complaint.getvalue()

@@ -2,7 +2,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-from rich.padding import Padding
 from rich.syntax import Syntax
 from rich.text import Text
 
@@ -64,11 +63,10 @@ def command(
     where = f"{line(done.case_id)} in {line(suite, 200)} ({done.set})"
     if not done.added:
         return out.print(f"Nothing added: the run {done.trace_id} is already {where}.")
-    text = Syntax(
-        plain(done.text).rstrip(), "yaml", theme="ansi_dark", word_wrap=True, background_color="default"
-    )
-    out.print(Text.assemble(("Added ", "green"), where, ":"), Padding(text, (1, 0, 1, 2), expand=False))
-    out.print(f"It fails on the original run: {line(done.deductions[0].reason, 200)}")
+    out.print(Text.assemble(("Added ", "green"), where, ":\n"))
+    for row in Syntax("", "yaml", theme="ansi_dark").highlight(plain(done.text)).split():
+        out.print(Text("  ") + row, no_wrap=True, overflow="ellipsis")  # wrapped, it would not read as YAML
+    out.print(f"\nIt fails on the original run: {line(done.deductions[0].reason, 200)}")
     for warning in done.warnings:
         out.print(Text(plain(warning), "yellow"))
 

@@ -1,6 +1,7 @@
 """Where the demo happens: a folder of its own, a running `serve`, and a terminal."""
 
 import difflib
+import json
 import os
 import shlex
 import shutil
@@ -8,13 +9,13 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
-import httpx2
 from rich.console import Console
 from rich.text import Text
 
@@ -23,6 +24,9 @@ from tracegrade.schemas.errors import CouldNotEvaluate
 
 _PATIENCE = 120
 _INDENT = 3
+Invoke = Callable[[Sequence[str], int], tuple[int, str, str]]
+"""Runs a command at a terminal width, and gives its exit status, output and error output."""
+
 _FILES = ("agent.py", "records.json", "tracegrade.yaml", "models.yaml")
 
 
@@ -30,7 +34,7 @@ _FILES = ("agent.py", "records.json", "tracegrade.yaml", "models.yaml")
 class Stage:
     folder: Path
     console: Console
-    environment: dict[str, str]
+    invoke: Invoke
     url: str
     server: subprocess.Popen[bytes]
     steps: list[dict[str, Any]] = field(default_factory=list)
@@ -44,44 +48,38 @@ class Stage:
 
     def show(self, text: str | Text, style: str = "") -> None:
         text = Text(text, style) if isinstance(text, str) else text
-        for line in text.wrap(self.console, self.console.width - _INDENT):
+        for line in text.wrap(self.console, _width()):
             line = Text(" " * _INDENT) + line
             line.rstrip()
-            self.console.print(line)
+            self.console.print(line, soft_wrap=True)
 
     def show_command(self, *arguments: str) -> None:
         typed = shlex.join(["tracegrade", *arguments])
         self.steps[-1]["commands"].append({"command": typed})
         self.show(Text.assemble(("$ ", "dim"), (typed, "cyan")))
 
-    def tracegrade(self, *arguments: str, expect: int = 0, quiet: bool = False) -> None:
-        """Run a real command, and show it with its output."""
+    def tracegrade(self, *arguments: str, expect: int = 0, paragraphs: Sequence[int] | None = None) -> None:
+        """Run a real command, and show it with its output, or with some paragraphs of that."""
         self.show_command(*arguments)
-        done = self.python("tracegrade", *arguments, expect=expect)
-        self.steps[-1]["commands"][-1]["exit_status"] = done.returncode
-        if not quiet:
-            self.show(Text.from_ansi(done.stdout.rstrip()))
-
-    def python(
-        self, module: str, *arguments: str, expect: int | None = 0
-    ) -> subprocess.CompletedProcess[str]:
-        command = [sys.executable, "-m", module, *arguments]
-        done = subprocess.run(
-            command, cwd=self.folder, env=self.environment, capture_output=True, encoding="utf-8", check=False
-        )
-        if expect not in (None, done.returncode):
-            said = f"{done.stdout}{done.stderr}".strip()
-            raise CouldNotEvaluate(
-                f"`{shlex.join(command[2:])}` ended with {done.returncode}, not {expect}:\n{said}"
-            )
-        return done
+        status, printed, complaint = self.invoke(arguments, _width())
+        self.steps[-1]["commands"][-1]["exit_status"] = status
+        if status != expect:
+            raise CouldNotEvaluate(f"that command ended with {status}, not {expect}:\n{printed}{complaint}")
+        parts = "\n".join(line.rstrip() for line in printed.rstrip().splitlines()).split("\n\n")
+        if shown := parts if paragraphs is None else [parts[index] for index in paragraphs]:
+            self.show(Text.from_ansi("\n\n".join(shown)))
 
     def api(self, path: str) -> Any:
-        return httpx2.get(self.url + path, trust_env=False, timeout=_PATIENCE).raise_for_status().json()
+        with urlopen(self.url + path, timeout=_PATIENCE) as answer:
+            return json.load(answer)
 
-    def traffic(self, conversations: int, days: float) -> dict[str, int]:
+    def traffic(self, conversations: int, days_ago: tuple[float, float]) -> dict[str, int]:
         """Have users talk to the agent, and wait until every run has its verdict."""
-        self.runs += int(self.python("tracegrade.demo.traffic", str(conversations), str(days)).stdout)
+        command = [sys.executable, "-m", "tracegrade.demo.traffic", *map(str, (conversations, *days_ago))]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace", check=False)
+        if done.returncode:
+            raise CouldNotEvaluate(f"the demo's agent did not run:\n{done.stderr}")
+        self.runs += int(done.stdout)
         for _ in self.waiting("score the traffic"):
             stats: dict[str, int] = self.api("/api/v1/stats")
             if stats["runs"] >= self.runs and not stats["pending"]:
@@ -109,24 +107,18 @@ class Stage:
 
 
 @contextmanager
-def opened(folder: Path, data: Path, port: int, console: Console) -> Iterator[Stage]:
+def opened(folder: Path, data: Path, port: int, console: Console, invoke: Invoke) -> Iterator[Stage]:
+    port, grpc_port = _ports(port)
+    url = f"http://127.0.0.1:{port}"
     folder.mkdir(parents=True, exist_ok=True)
     for name in _FILES:
         shutil.copyfile(Path(__file__).with_name(name), folder / name)
-    port, grpc_port = _ports(port)
-    url = f"http://127.0.0.1:{port}"
-    # The user's own settings would send the demo's traffic to their store or their backend.
-    environment = {
-        k: v for k, v in os.environ.items() if not k.startswith(("TRACEGRADE_", "OTEL_", "TRACEPARENT"))
-    }
-    environment |= {
+    settings = {
         "TRACEGRADE_DATA": str(data),
         "OTEL_EXPORTER_OTLP_ENDPOINT": url,
         records.VARIABLE: str(folder / "records.json"),
+        "MODEL": "scripted-large",
         "no_proxy": "127.0.0.1,localhost",
-        "PYTHONUTF8": "1",
-        "COLUMNS": str(min(console.width, 130) - _INDENT),
-        "FORCE_COLOR": "1" if console.is_terminal else "",
     }
     command = [
         sys.executable,
@@ -138,20 +130,39 @@ def opened(folder: Path, data: Path, port: int, console: Console) -> Iterator[St
         "--grpc-port",
         str(grpc_port),
     ]
-    with (folder / "serve.log").open("wb") as log:
-        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+    with chdir(folder), _environment(settings), Path("serve.log").open("wb") as log:
+        server = subprocess.Popen(command, stdout=log, stderr=log)
+        try:
+            stage = Stage(folder, console, invoke, url, server)
+            for _ in stage.waiting("start"):
+                with suppress(OSError):
+                    stage.api("/api/v1/stats")
+                    break
+            yield stage
+        finally:
+            server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(15)
+            server.kill()
+
+
+@contextmanager
+def _environment(settings: dict[str, str]) -> Iterator[None]:
+    """Without the user's own settings, which would send the demo's traffic to their store or backend."""
+    before = dict(os.environ)
+    for name in before:
+        if name.startswith(("TRACEGRADE_", "OTEL_", "TRACEPARENT")):
+            del os.environ[name]
+    os.environ.update(settings)
     try:
-        stage = Stage(folder, console, environment, url, server)
-        for _ in stage.waiting("start"):
-            with suppress(httpx2.HTTPError):
-                stage.api("/api/v1/stats")
-                break
-        yield stage
+        yield
     finally:
-        server.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            server.wait(15)
-        server.kill()
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _width() -> int:
+    return min(shutil.get_terminal_size((120, 24)).columns, 140) - _INDENT
 
 
 def _ports(wanted: int) -> tuple[int, int]:

@@ -17,9 +17,9 @@ _EXPERIMENTS = 3
 def tell(stage: Stage) -> None:
     found = stage.step("traffic", "An agent serves its users, and exports OpenTelemetry spans")
     stage.show_command("serve", "--port", stage.url.rpartition(":")[2])
-    found |= stage.traffic(conversations=80, days=6)
+    found |= stage.traffic(conversations=80, days_ago=(6, 3))
     stage.show(f"{found['runs']} runs ({found['spans']} spans) came in over OTLP, and each was scored.")
-    stage.show("Their times are set back, so that they spread over six days.", "dim")
+    stage.show("Their times are set back, so that they spread over three days.", "dim")
 
     found = stage.step("bad_case", "Failed runs are grouped by cause")
     stage.tracegrade("badcases", "list")
@@ -30,14 +30,15 @@ def tell(stage: Stage) -> None:
     bad_id = found["id"]
 
     stage.step("promote", "One command turns the worst into a test")
-    stage.tracegrade("badcases", "promote", bad_id, "--suite", SUITE)
+    stage.tracegrade("badcases", "promote", bad_id, "--suite", SUITE, "--name", "expired")
 
     found = stage.step("reproduce", "The case fails again, with the live tools off")
     stage.show("The agent's data is moved away, so only the recording can answer its tools.", "dim")
     data = (stage.folder / "records.json").rename(stage.folder / "records.off")
     found |= _run(stage, passes=False)
+    stage.show("It is a capability case for now, so this known failure does not block CI.", "dim")
 
-    found = stage.step("fix", "The agent hid its tools' errors from the model. Fixed, it passes every trial")
+    found = stage.step("fix", "The bug: tool errors never reach the model. Fixed, every trial passes")
     stage.edit(FIX)
     found |= _run(stage, passes=True)
 
@@ -59,7 +60,7 @@ def tell(stage: Stage) -> None:
 
 
 def _run(stage: Stage, *, passes: bool, expect: int = 0, quiet: bool = False) -> dict[str, Any]:
-    stage.tracegrade("run", SUITE, "--out", "out", expect=expect, quiet=quiet)
+    stage.tracegrade("run", SUITE, "--out", "out", expect=expect, paragraphs=[] if quiet else [0, -1])
     result = json.loads((stage.folder / "out" / "result.json").read_bytes())
     trials, passed = result["scored_trials"], result["passed_trials"]
     if not trials or passed != (trials if passes else 0):
@@ -73,10 +74,17 @@ def fill_pages(stage: Stage) -> None:
     """What the pages show beyond the story: a second version, a baseline, and variants."""
     found = stage.step("pages", "The fix ships as version 1.1, and two models are compared")
     stage.edit(FIX | {'VERSION = "1.0"': 'VERSION = "1.1"'}, show=False)
-    found |= stage.traffic(conversations=160, days=3)
+    found |= stage.traffic(conversations=80, days_ago=(3, 0.001))
     runs = stage.api("/api/v1/runs?limit=200")["items"]
     good = next(run for run in runs if run["input"] == "分析压测 LT-2041 的瓶颈")
     stage.tracegrade(
-        "baseline", "approve", "models.yaml", "single_core", "--trace", good["trace_id"], quiet=True
+        "baseline",
+        "approve",
+        "models.yaml",
+        "single_core",
+        "--trace",
+        good["trace_id"],
+        "--yes",
+        paragraphs=[],
     )
     stage.tracegrade("run", "models.yaml", "--out", "out")

@@ -1,6 +1,6 @@
 """Users of ./agent.py. The runs happen now; their spans are dated back, to spread them over some days.
 
-Usage: python -m tracegrade.demo.traffic CONVERSATIONS DAYS
+Usage: python -m tracegrade.demo.traffic CONVERSATIONS FROM_DAYS_AGO TO_DAYS_AGO
 """
 
 import json
@@ -61,7 +61,7 @@ class _Backdating(BatchSpanProcessor):
         )
 
 
-def main(conversations: int, days: float) -> None:
+def main(conversations: int, oldest: float, newest: float) -> None:
     resource = Resource.create(
         {"service.name": "loadtest-analyst", "deployment.environment.name": "production"}
     )
@@ -73,10 +73,10 @@ def main(conversations: int, days: float) -> None:
     habits = [habit for weight, *habit in _HABITS for _ in range(weight)]
 
     def converse(number: int) -> int:
-        chance = random.Random(f"{agent['VERSION']} {days} {number}")
+        chance = random.Random(f"{agent['VERSION']} {oldest} {number}")
         english, chinese, score = habits[number % len(habits)]
-        turns: Any = chinese if number // len(habits) % 2 != number % 2 else english
-        _age.set(int(chance.uniform(0.001, days) * _DAY_NS))
+        turns: Any = chinese if number // len(habits) % 2 == number % 2 else english
+        _age.set(int(chance.uniform(newest, oldest) * _DAY_NS))
         record, user, session = (
             chance.choice(_RECORDS),
             f"user-{chance.randint(1, 12)}",
@@ -105,4 +105,4 @@ def _feedback(trace_id: str | None, value: Any, comment: Any) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), float(sys.argv[2]))
+    main(int(sys.argv[1]), float(sys.argv[2]), float(sys.argv[3]))

@@ -54,10 +54,11 @@ class Player:
         return None
 
     def answer(self, tool: str, arguments: Mapping[str, Any], defaults: Mapping[str, Any]) -> Reply:
-        from filelock import FileLock  # slow to import, and only trials need it
+        import fcntl  # trials run on POSIX, but an agent may not
 
-        with FileLock(f"{self._journal}.lock"):
-            past = [Answered.model_validate_json(line) for line in self._journal.read_bytes().splitlines()]
+        with self._journal.open("r+b") as journal:
+            fcntl.flock(journal, fcntl.LOCK_EX)
+            past = [Answered.model_validate_json(line) for line in journal]
             entry = Answered(tool=tool, fault=self._fault(tool, past))
             fault = None if entry.fault is None else self.plan.faults[entry.fault]
             if fault and fault.inject in FAILURES:
@@ -66,8 +67,7 @@ class Player:
                 reply = replace(self._replay(entry, arguments, defaults, past), fault=fault)
                 if fault and (fault.inject != "instruction" or reply.error is not None):
                     reply = Reply(result=reply.result, fault=fault)  # needs no result, so no live call
-            with self._journal.open("a", encoding="utf-8") as journal:
-                journal.write(entry.model_dump_json() + "\n")
+            journal.write(entry.model_dump_json().encode() + b"\n")
         return reply
 
     def _fault(self, tool: str, past: list[Answered]) -> int | None:
@@ -122,4 +122,4 @@ def _text(arguments: Mapping[str, Any]) -> str:
 
 def _ours(folder: Path) -> bool:
     """A trace id comes from outside, and anyone may make a folder among the temporary files."""
-    return folder.is_dir() and (os.name == "nt" or folder.stat().st_uid == os.getuid())
+    return folder.is_dir() and folder.stat().st_uid == os.getuid()

@@ -1,7 +1,7 @@
 """From what went wrong in a run to what a case should expect."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,32 +20,24 @@ from tracegrade.schemas.verdict import Deduction
 Keys = dict[str, Any]
 
 
-def derive(run: Run, cause: str, config: Config, folder: Path) -> Keys:
+def derive(run: Run, earlier: Sequence[Run], cause: str, config: Config, folder: Path) -> Keys:
     """A case's `expected_behavior`, `graders` and `rubric`. Paths are relative to `folder`."""
-    deductions = run.verdict.deductions if run.verdict else []
+    named = {deduction.grader for deduction in run.verdict.deductions} if run.verdict else set()
     watching = [monitor for monitor in config.monitors if monitors.applies(monitor, run)]
-    named = {deduction.grader for deduction in deductions}
-    found: list[Keys] = []
-    for deduction in grade(
-        run, detectors(None, config.tools, scoring=config.scoring), config.scoring
-    ).deductions:
-        decisive = deduction.grader == cause or deduction.points > 100 - config.scoring.pass_score
-        if deduction.grader in named and decisive:
-            found.append({"expected_behavior": _instead_of(deduction, run, config)})
+    detected = grade(run, detectors(None, config.tools, scoring=config.scoring), config.scoring).deductions
+    margin = 100 - config.scoring.pass_score
+    decisive = [d for d in detected if d.grader == cause or (d.grader in named and d.points > margin)]
+    behavior = [_instead_of(deduction, run, config) for deduction in decisive]
+    rubrics, references = [], list(config.graders)
     for monitor in watching:
+        references += monitor.graders
         if monitor.expected_behavior:
-            found += [
-                {"expected_behavior": e} for e in _missed(monitor.expected_behavior, run, config, folder)
-            ]
+            behavior += _missed(monitor.expected_behavior, run, 1 + len(earlier), config, folder)
         if monitor.rubric and f"rubric:{monitor.name}" in named:
-            found.append(
-                {"rubric": monitor.rubric.model_dump(exclude_defaults=True, exclude={"conversation"})}
-            )
-    for reference in [*config.graders, *(each for monitor in watching for each in monitor.graders)]:
-        found += [
-            {"graders": [_moved(each, config.folder, folder)]} for each in _fired(reference, run, config)
-        ]
-    return merge(*found)
+            rubrics.append(monitor.rubric.model_dump(exclude_defaults=True, exclude={"conversation"}))
+    fired = dict.fromkeys(each for reference in references for each in _fired(reference, run, config))
+    graders = [_moved(reference, config.folder, folder) for reference in fired]
+    return merge({"expected_behavior": merge(*behavior), "graders": graders, "rubric": merge(*rubrics)})
 
 
 def merge(*mappings: Keys) -> Keys:
@@ -77,13 +69,13 @@ def _instead_of(deduction: Deduction, run: Run, config: Config) -> Keys:
     return {"avoids": [deduction.grader]}
 
 
-def _missed(expected: ExpectedBehavior, run: Run, config: Config, folder: Path) -> Iterator[Keys]:
+def _missed(expected: ExpectedBehavior, run: Run, turns: int, config: Config, folder: Path) -> Iterator[Keys]:
     """A monitor's expectations that the run missed. No outside score reaches a trial."""
     stated = expected.model_dump(mode="json", exclude_unset=True, exclude={"scores"})
     missed = grade(run, checks(expected, config.tools, None, config.folder), config.scoring).deductions
     for key, _, part in (deduction.grader.partition(".") for deduction in missed):
-        if key == "limits":
-            yield {key: {part: stated[key][part]}}
+        if key == "limits":  # a monitor's are for one turn, and a case's for all
+            yield {key: {part: stated[key][part] * (1 if part == "max_identical_calls" else turns)}}
         elif key == "avoids":
             yield {key: [part] if part != "negative_feedback" else []}
         elif key == "script":
@@ -105,8 +97,9 @@ def _decisive(expectation: Any) -> Any:
 def _fired(reference: str, run: Run, config: Config) -> Iterator[str]:
     """References to those of a module's graders that found something; the others may need production."""
     graders = custom.load([reference], config.folder)
+    broken = {each.grader for each in run.verdict.unscored} if run.verdict else set()  # it may hang
     for grader in graders:
-        if not grade(run, [grader], config.scoring).deductions:
+        if grader.name in broken or not grade(run, [grader], config.scoring).deductions:
             continue
         alone = f"{reference}:{getattr(grader.function, '__name__', '')}"
         with suppress(BadInput):

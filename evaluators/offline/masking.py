@@ -6,6 +6,7 @@ from typing import Any
 
 from tracegrade.collector.redaction import Redactor
 from tracegrade.schemas.config import Redaction
+from tracegrade.schemas.patterns import regex
 
 _PERSONAL = re.compile(r"\[REDACTED:(email|phone):([0-9a-f]{6})\]")
 _MASKED = re.compile(r"\[REDACTED:[^\]\s]+\]|user-[0-9a-f]{6}@masked\.example\.com|100\d{8}")
@@ -24,6 +25,10 @@ class Masker:
         text = self._masked(self._all, value)
         self._seen.update(_MASKED.findall(text))
         return json.loads(text)
+
+    def quotation(self, text: str) -> str:
+        """Mask a title or a reason. Half an address, where its quote was cut, would go unrecognised."""
+        return str(self.traffic(regex(r"[\w.@+-]+…").sub("…", text)))
 
     def expectation(self, value: Any) -> Any:
         """Follow the traffic. What was not in it, such as the team's own address, an agent says unmasked."""

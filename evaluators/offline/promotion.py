@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracegrade.evaluators.offline import editing, suites
 from tracegrade.evaluators.offline.deriving import Keys
-from tracegrade.evaluators.offline.drafting import Draft, Request, draft
+from tracegrade.evaluators.offline.drafting import Draft, Drafter, Request
 from tracegrade.evaluators.online import badcases, reading
 from tracegrade.schemas.badcase import BadCase
 from tracegrade.schemas.base import Model
@@ -53,7 +53,7 @@ def promote(
                     suite=path, case_id=case.task_name, set=case.set, trace_id=trace_id, added=False
                 )
         text = editing.text_of(path) or _NEW_SUITE
-        found = _first_draft(store, config, bad, chosen, request, text, path, _judge(config))
+        found = _first_draft(store, Drafter(bad, config, request, text, path, _judge(config)), chosen)
         name, recording = found.case["task_name"], _set_aside(found.case, path)
         editing.save(path, editing.append(text, "tasks", found.case))
     badcases.record(store, bad.id, "promoted", actor=actor, note=request.note, suite=str(path), case=name)
@@ -73,9 +73,8 @@ def promote(
 def preview(store: Store, config: Config, bad_id: str, trace_id: str | None = None) -> str:
     """A suite of the one case, with its recording inline. Writes nothing, and asks no judge."""
     bad, path = badcases.get(store, bad_id), config.folder / "suite.yaml"
-    found = _first_draft(
-        store, config, bad, _chosen(store, config, bad, trace_id), Request(), _NEW_SUITE, path
-    )
+    drafter = Drafter(bad, config, Request(), _NEW_SUITE, path)
+    found = _first_draft(store, drafter, _chosen(store, config, bad, trace_id))
     return editing.append(_NEW_SUITE, "tasks", found.case)
 
 
@@ -88,21 +87,12 @@ def _chosen(store: Store, config: Config, bad: BadCase, trace_id: str | None) ->
     return trace_id
 
 
-def _first_draft(
-    store: Store,
-    config: Config,
-    bad: BadCase,
-    chosen: str | None,
-    request: Request,
-    text: str,
-    path: Path,
-    judge: "Judge | None" = None,
-) -> Draft:
+def _first_draft(store: Store, drafter: Drafter, chosen: str | None) -> Draft:
     """Of the run that was chosen, or else of the newest example that makes a case."""
-    refusals: list[BadInput] = []
+    bad, refusals = drafter.bad, list[BadInput]()
     for trace_id in [chosen] if chosen else bad.trace_ids[:_EXAMPLES_TRIED]:
         try:
-            return draft(bad, _turns(store, config, trace_id), config, request, text, path, judge)
+            return drafter.draft(_turns(store, drafter.config, trace_id))
         except BadInput as refusal:
             refusals.append(refusal)
     raise refusals[0] if refusals else NotFound(f"no run of the bad case {bad.id} is stored any more")
@@ -111,10 +101,8 @@ def _first_draft(
 def _turns(store: Store, config: Config, trace_id: str) -> list[Run]:
     run = reading.get_run(store, config, trace_id)
     others = reading.conversation(store, config, run.session_id) if run.session_id else []
-    return [
-        *(t for t in others if t.service == run.service and t.started_at < run.started_at and t.input),
-        run,
-    ]
+    earlier = [turn for turn in others if turn.service == run.service and turn.started_at < run.started_at]
+    return [*(turn for turn in earlier if turn.input is not None), run]
 
 
 def _set_aside(case: Keys, path: Path) -> Path | None:

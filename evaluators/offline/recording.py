@@ -3,20 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tracegrade.collector.assembly.failures import failure
 from tracegrade.evaluators.graders.calls import failure_text
 from tracegrade.schemas.run import Run, ToolCall
 
 _TOOL_SPAN = "execute_tool "
 
 
-def record(runs: Sequence[Run]) -> tuple[dict[str, Any], list[str]]:
-    """A case's `replay`, and the tools whose results the traces lack."""
+def record(runs: Sequence[Run]) -> dict[str, Any]:
+    """A case's `replay`."""
     declared = {tool.name: tool for run in runs for tool in run.tool_definitions}
     calls = [call for run in runs for call in run.tool_calls]
     calls = [call for call in calls if not (call.error and declared and call.name not in declared)]
     known = [_recorded(call) for call in calls if call.result_captured or call.error]
-    lacking = {call.name for call in calls if not (call.result_captured or call.error)}
     # An agent that is used as a tool is part of what is tested, so it runs, on its own tools' recordings.
     agents = {step.name for run in runs for step in run.steps if step.kind == "agent"}
     replay = {
@@ -24,23 +22,18 @@ def record(runs: Sequence[Run]) -> tuple[dict[str, Any], list[str]]:
         "live": sorted(name.removeprefix(_TOOL_SPAN) for name in agents if name.startswith(_TOOL_SPAN)),
         "tools": [tool.model_dump(exclude_defaults=True) for tool in declared.values()],
     }
-    return {key: value for key, value in replay.items() if value or key == "calls"}, sorted(lacking)
+    return {key: value for key, value in replay.items() if value or key == "calls"}
 
 
 def _recorded(call: ToolCall) -> dict[str, Any]:
     entry: dict[str, Any] = {"tool": call.name}
     if call.arguments_captured:
         entry["arguments"] = call.arguments
-    if call.result_captured and not _raised(call):
+    if call.result_captured and not call.raised:  # else the result is what the agent made of it
         entry["result"] = call.result
     if call.error:
         entry["error"] = failure_text(call) if call.error_message is None else call.error_message
     return entry
-
-
-def _raised(call: ToolCall) -> bool:
-    """Its result is then only what the agent told the model, which is the agent's part to play again."""
-    return call.error and failure(call.name, call.result, False, None) != call.error_message
 
 
 def _without_repeats(calls: list[dict[str, Any]]) -> list[dict[str, Any]]:

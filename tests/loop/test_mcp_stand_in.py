@@ -98,9 +98,10 @@ def test_a_long_lived_server_finds_a_trials_faults_by_its_trace_context():
     kinds = ["timeout", "error", "empty", "malformed", "instruction"]
 
     async def check(trace_id, reached):
-        async with real(reached) as server, Client(StandIn(server, None).server()) as client:
-            await client.list_tools()
-            client.validate_tool_results = False
+        async with (
+            real(reached) as server,
+            Client(StandIn(server, None).server(), validate_tool_results=False) as client,
+        ):
             meta = {"traceparent": f"00-{trace_id}-{'1' * 16}-01"}
             timeout, error, empty, malformed, planted, sound = [
                 await said(client, meta=meta, kind=k) for k in "123456"

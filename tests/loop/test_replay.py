@@ -4,7 +4,7 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-import httpx
+import httpx2
 import pytest
 from pydantic import BaseModel
 
@@ -112,12 +112,12 @@ def test_results_and_errors_come_back_as_the_types_that_the_agent_expects(spans)
     def text(key) -> str:
         raise AssertionError("live")
 
-    failing = {"arguments": {"key": "b"}, "error": "httpx.HTTPStatusError: 503"}
+    failing = {"arguments": {"key": "b"}, "error": "httpx2.HTTPStatusError: 503"}
     with trial(answered("a", {"id": 1}), failing):
         assert asyncio.run(order("a")) == Order(id=1)
         assert json.loads(text("a")) == {"id": 1}
         for _ in range(2):
-            with pytest.raises(httpx.HTTPError, match=r"^503$"):
+            with pytest.raises(httpx2.HTTPError, match=r"^503$"):
                 text("b")
 
 

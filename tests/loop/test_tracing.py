@@ -11,6 +11,7 @@ import pytest
 from openai.types.chat import ChatCompletion
 
 import tracegrade
+from support.docs import blocks
 from support.traced import traced
 from tracegrade.collector import otlp
 from tracegrade.collector.assembly import assemble
@@ -263,3 +264,10 @@ tracegrade.setup("ours", endpoint=URL)
     (run,), printed = exported(source)
     assert run.service == "theirs"
     assert run.trace_id in printed
+
+
+def test_the_example_in_the_docs():
+    (source,) = blocks("tracing", "python")
+    (run, _), printed = exported(source, OTEL_EXPORTER_OTLP_ENDPOINT="{url}")
+    assert printed == f"{run.trace_id} It has shipped.\n"
+    assert (run.service, run.session_id, run.tool_calls[0].name) == ("support", "chat-81", "get_order")
