@@ -41,6 +41,9 @@ class Server:
     def family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
+    def cpu_seconds(self) -> list[float]:
+        return [round(sum(process.cpu_times()[:2]), 1) for process in self.family()]
+
     def watch_memory(self) -> None:
         with suppress(psutil.Error):
             family = self.family()
@@ -155,8 +158,10 @@ def mlflow(program: str, load: list[Request]) -> int:
     ]
     with started(command, "/health", {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}) as server:
         server.send(load[-4:])  # both workers are warm before the clock starts
-        while psutil.cpu_percent(interval=2) > 30:  # and its background processes have loaded
-            pass
+        used = 0.0
+        while (now := sum(server.cpu_seconds())) - used > 0.5:  # and its background processes have loaded
+            used = now
+            time.sleep(2)
         start = time.monotonic()
         server.send(load[:40])
         return round(sum(request.spans for request in load[:40]) / (time.monotonic() - start))
@@ -178,7 +183,7 @@ def main() -> None:
 
     with tracegrade() as server:
         empty = rates(server, load, [1])
-        cpu = [round(sum(process.cpu_times()[:2]), 1) for process in server.family()]
+        cpu = server.cpu_seconds()
         (disk,) = server.query("SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active")
         report("empty store", **empty, disk_bytes_per_span=disk["bytes"] // spans, cpu_s=cpu)
     if options.mlflow:

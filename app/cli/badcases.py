@@ -9,6 +9,7 @@ from tracegrade.cli.output import line, out, plain, print_json, table
 from tracegrade.cli.runs import when
 from tracegrade.evaluators.online import badcases
 from tracegrade.schemas.badcase import BadCase, Status
+from tracegrade.schemas.errors import BadInput
 
 ARROWS = {"rising": "↑", "steady": " ", "falling": "↓"}
 SEVERITY_STYLES = {"critical": "bold red", "major": "yellow", "minor": "dim"}
@@ -94,16 +95,19 @@ def show(project: Project, as_json: bool, badcase_id: str) -> None:
 
 @command.command()
 @click.argument("badcase_id", metavar="ID")
-@click.option("--note", "--reason", default="", help="Why, for the audit trail.")
+@click.option("--note", default="", help="Why, for the audit trail.")
+@click.option("--undo", is_flag=True, help="Open it again.")
 @project_options
-def dismiss(project: Project, as_json: bool, badcase_id: str, note: str) -> None:
+def dismiss(project: Project, as_json: bool, badcase_id: str, note: str, undo: bool) -> None:
     """Set a bad case aside. Its runs are still counted, but it stays closed."""
     with project.store() as store:
-        case = badcases.record(store, badcase_id, "dismissed", actor(), note)
+        if undo and (status := badcases.get(store, badcase_id).status) != "dismissed":
+            raise BadInput(f"bad case {badcase_id} is {status}, not dismissed")
+        case = badcases.record(store, badcase_id, "opened" if undo else "dismissed", actor(), note)
     if as_json:
         print_json(case)
     else:
-        out.print(plain(f"Dismissed {case.id}: {case.title}"))
+        out.print(plain(f"{'Opened' if undo else 'Dismissed'} {case.id}: {case.title}"))
 
 
 def _status(case: BadCase) -> Text:

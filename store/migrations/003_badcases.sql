@@ -49,7 +49,7 @@ SELECT
     cause.4 AS tool,
     dimension = 'safety' ? 'critical' : (points >= 100 ? 'major' : 'minor') AS severity,
     action = 'reopened' OR (action = 'graduated' AND specific AND last_arrival > acted_at) AS regression,
-    regression OR action = '' ? 'open' : toString(action) AS status,
+    regression OR action IN ('', 'opened') ? 'open' : toString(action) AS status,
     count,
     first_seen,
     last_seen,

@@ -188,6 +188,7 @@ def test_commands_work_while_it_runs(server, cli, tmp_path):
     assert spans[0].trace_id in cli("badcases", "show", case["id"], *data).out
     assert cli("badcases", "dismiss", case["id"], *data).code == 0
     assert server.get(f"/api/v1/badcases/{case['id']}")["status"] == "dismissed"
+    assert cli("badcases", "dismiss", case["id"], "--undo", *data, "--json").json["status"] == "open"
     assert cli("backup", "copy", *data).code == 0
     assert cli("delete", "--session", "s9", *data).code == 0
     assert [cli(what, "show", "f" * 32, *data).code for what in ("runs", "badcases")] == [2, 2]
