@@ -1,4 +1,4 @@
-"""The load-test agent, as an MCP client. It reads a prompt on stdin. Its model is a script."""
+"""The load-test agent, as an MCP client. Its model is a script."""
 
 import asyncio
 import json
@@ -63,10 +63,10 @@ async def analyse(question: str, client: Client) -> str:
             messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
 
 
-async def main() -> None:
+async def answer(question: str) -> str:
     async with Client(SERVER) as client:
-        print(await analyse(sys.stdin.read().strip(), client))
+        return await analyse(question, client)
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    print(asyncio.run(answer(sys.stdin.read().strip())))

@@ -1,6 +1,6 @@
 task_group: loadtest
 task_group_alias: 压测瓶颈分析
-agent: {command: python agent.py}
+agent: {python: "agent.py:answer"}
 profile: tool_use
 tools: {writes: [save_report]}
 defaults:

@@ -62,7 +62,7 @@ def test_the_demo_refuses_a_folder_that_is_in_use(cli):
 
 def test_the_loop_through_mcp(cli, serve):
     def trial():
-        done = cli("run", "suite.yaml", "--trials", 1, "--agent", "python agent.py", "--json")
+        done = cli("run", "suite.yaml", "--trials", 1, "--agent", f"{sys.executable} agent.py", "--json")
         (only,) = done.json["cases"][0]["trials"]
         return done.code, only["status"], {deduction["grader"] for deduction in only["deductions"]}
 
