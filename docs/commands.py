@@ -14,7 +14,7 @@ Generated from `--help` by `make generate`.
 
 | Option | Variable | Meaning |
 | --- | --- | --- |
-| `--json` | `TRACEGRADE_JSON` | One JSON document on stdout; progress and errors on stderr. |
+| `--json` | `TRACEGRADE_JSON` | One JSON document on stdout, `{"error": ...}` on failure. |
 | `--data DIR` | `TRACEGRADE_DATA` | The embedded store. Default: `./.tracegrade`. |
 | `--clickhouse URL` | `TRACEGRADE_CLICKHOUSE` | A server: `http://user:password@host:8123/database`. |
 | `--config FILE` | `TRACEGRADE_CONFIG` | Default: `./tracegrade.yaml`, else that of the running `serve`. |

@@ -1,5 +1,6 @@
 """The command line. A command's module loads only when it runs, which keeps `--help` quick."""
 
+import json
 import sys
 from importlib import import_module
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import click
 
 from tracegrade.schemas.errors import TracegradeError
+
+OWES_JSON = "tracegrade.owes_json"
+_CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"} | {13: ""}
 
 # Each name is a module here, with a click command called `command`.
 SECTIONS = {
@@ -63,6 +67,9 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except TracegradeError as error:
             _fail(str(error), error.exit_status)
+        except click.UsageError as error:
+            _print_error_document(error.format_message())
+            raise
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:
@@ -74,8 +81,20 @@ class Commands(click.Group):
 
 
 def _fail(message: str, status: int) -> None:
-    click.echo(f"error: {message}", err=True)
+    _print_error_document(message)
+    click.echo(f"error: {plain(message)}", err=True)
     sys.exit(status)
+
+
+def _print_error_document(message: str) -> None:
+    """--json promises one document, also when the command fails before it has one."""
+    if click.get_current_context().meta.pop(OWES_JSON, False):
+        click.echo(json.dumps({"error": message}))
+
+
+def plain(text: object) -> str:
+    """Users' text with no terminal escapes in it."""
+    return str(text).translate(_CONTROLS)
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

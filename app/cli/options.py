@@ -10,13 +10,26 @@ from typing import Any
 
 import click
 
+from tracegrade.cli import OWES_JSON
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.files import load_yaml
 from tracegrade.store import Store
 from tracegrade.store.door import served_config
 
+
+def _owe_json(ctx: click.Context, param: click.Parameter, value: bool) -> bool:
+    ctx.meta[OWES_JSON] = value
+    return value
+
+
 json_option = click.option(
-    "--json", "as_json", is_flag=True, envvar="TRACEGRADE_JSON", help="Print one JSON document."
+    "--json",
+    "as_json",
+    is_flag=True,
+    is_eager=True,
+    callback=_owe_json,
+    envvar="TRACEGRADE_JSON",
+    help="Print one JSON document.",
 )
 
 

@@ -12,21 +12,19 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from tracegrade.cli import OWES_JSON
+from tracegrade.cli import plain as plain
+
 # Markup is off, so that users' text stays text. Style with `Text`.
 _WIDTH = None if sys.stdout.isatty() or "COLUMNS" in os.environ else 160
 out = Console(markup=False, highlight=False, emoji=False, width=_WIDTH)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True, soft_wrap=True)
 
-_CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"} | {13: ""}
-
 
 def print_json(document: Any) -> None:
+    if context := click.get_current_context(silent=True):
+        context.meta[OWES_JSON] = False
     click.echo(to_json(document, indent=2, by_alias=True, inf_nan_mode="null"))
-
-
-def plain(text: object) -> str:
-    """Users' text with no terminal escapes in it."""
-    return str(text).translate(_CONTROLS)
 
 
 def line(text: object, width: int = 60) -> str:

@@ -1,16 +1,20 @@
 import json
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 import tomllib
 
+import click
 import jsonschema
 import pytest
 
 import tracegrade
 from support.docs import ROOT, blocks
 from support.traces import failing, request
+from tracegrade.cli import main
+from tracegrade.evaluators.offline import suites
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.files import load_yaml
 from tracegrade.schemas.publish import documents
@@ -109,3 +113,35 @@ def test_what_init_writes_runs_and_is_never_overwritten(cli, tmp_path):
     (tmp_path / "suite.yaml").write_text("mine")
     assert cli("init", "--json").json["written"] == []
     assert (tmp_path / "suite.yaml").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    "words", [["runs", "show", "nope"], ["runs", "list", "--since", "soon"], ["run", "no.yaml"]]
+)
+def test_a_failure_is_one_json_document_too(cli, words):
+    result = cli(*words, "--json")
+    assert result.code == 2
+    assert result.json["error"] in result.err
+
+
+def test_options_are_also_variables(cli, tmp_path):
+    assert cli("runs", "list", env={"TRACEGRADE_DATA": "elsewhere", "TRACEGRADE_JSON": "1"}).json == []
+    assert (tmp_path / "elsewhere").is_dir()
+    assert "not loopback" in cli("serve", env={"TRACEGRADE_HOST": "0.0.0.0"}).err
+
+
+def test_the_readmes_commands_exist():
+    commands = [line.split("#")[0] for block in blocks("README", "sh") for line in block.splitlines()]
+    words = [shlex.split(line)[1:] for line in commands if line.startswith("tracegrade ")]
+    assert len(words) > 5
+    for arguments in words:
+        command, context = main, click.Context(main)
+        while isinstance(command, click.Group):
+            command = command.get_command(context, arguments.pop(0))
+        command.make_context("tracegrade", arguments)
+
+
+def test_the_readmes_case_is_a_suite(tmp_path):
+    (tmp_path / "suite.yaml").write_text(blocks("README", "yaml")[0], encoding="utf-8")
+    (case,) = suites.load(tmp_path / "suite.yaml").tasks
+    assert case.replay and case.expected_behavior.admits_failure
