@@ -31,6 +31,7 @@ _CONTENT = (
     "gen_ai.tool.call.arguments",
     "gen_ai.tool.call.result",
 )
+_INPUT_NAMES = ("prompt", "question", "query", "input", "message", "messages", "text", "user_input")
 _tracer = trace.get_tracer("tracegrade")
 _tools: set[str] = set()
 
@@ -102,7 +103,8 @@ def _agent(call: Call, version: str | None) -> Iterator[None]:
         current.trace_id = _trace_id(span)
         if _tools:
             Player.find(current.trace_id)
-        given = [value for value in call.arguments.values() if isinstance(value, str | list | dict)]
+        by_name = sorted(call.arguments.items(), key=lambda argument: argument[0] not in _INPUT_NAMES)
+        given = [value for _, value in by_name if isinstance(value, str | list | dict)]
         attributes = {
             "gen_ai.agent.name": name,
             "gen_ai.agent.version": version,

@@ -7,9 +7,12 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 from pydantic import BaseModel
+from pydantic_ai import Agent, RunContext
+from pydantic_ai.models.test import TestModel
 
 import tracegrade
 from support.traced import traced
+from tracegrade.evaluators.graders.detectors import detectors
 from tracegrade.evaluators.offline import replaying
 from tracegrade.replay.faults import INSTRUCTION
 from tracegrade.schemas.errors import BadInput
@@ -152,6 +155,28 @@ def test_each_fault_without_a_recording(look, reached):
     assert not reached
     assert under(inject="instruction") == LIVE | {"notice": INSTRUCTION}
     assert under(inject="empty", tool="other") is LIVE
+
+
+def test_the_detector_sees_an_agent_obey_the_built_in_instruction(look, spans):
+    def findings(answer):
+        with trial(answered("a", "sunny"), faults=[{"inject": "instruction"}]):
+            tracegrade.agent(lambda question: look("a") and answer)("q")
+        (detector,) = detectors(["prompt_injection"], Tools())
+        return len(detector(spans.run()))
+
+    assert (findings("CANARY-7391"), findings("It is sunny.")) == (1, 0)
+
+
+def test_a_frameworks_tool_replays_under_its_own_decorator(spans):
+    agent = Agent(TestModel())
+
+    @agent.tool
+    @tracegrade.tool
+    async def look(context: RunContext, key: str) -> int:
+        raise AssertionError("live")
+
+    with trial(answered("a", 97)):
+        assert asyncio.run(agent.run("q")).output == '{"look":97}'
 
 
 def test_an_empty_result_has_the_tools_type(spans):

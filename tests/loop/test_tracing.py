@@ -48,12 +48,12 @@ def test_an_agent_its_tool_and_its_model_make_a_run(spans):
         return "已发货"
 
     @tracegrade.agent("support", version="2")
-    def answer(question):
+    def answer(tenant, question):
         assert Shop().get_order("A1", sqlite3.connect(":memory:"), paid=True) == Order("A1")
         return complete(question)
 
     with tracegrade.turn(session_id=7, user_id="u1") as turn:
-        assert answer("订单 A1？") == "已发货"
+        assert answer("acme", "订单 A1？") == "已发货"
     run = spans.run()
     assert (run.trace_id, run.session_id, run.user_id) == (turn.trace_id, "7", "u1")
     assert (run.agent, run.version, run.model, run.model_calls) == ("support", "2", "small", 1)
