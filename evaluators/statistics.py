@@ -20,7 +20,7 @@ def mean(values: Iterable[float | None]) -> float | None:
 
 def pass_at_k(passes: int, trials: int, k: int) -> float:
     """The chance that at least one of k trials passes."""
-    return 1 - comb(trials - passes, k) / comb(trials, k)
+    return (comb(trials, k) - comb(trials - passes, k)) / comb(trials, k)
 
 
 def pass_hat_k(passes: int, trials: int, k: int) -> float:

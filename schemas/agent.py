@@ -10,6 +10,7 @@ from tracegrade.schemas.base import Typed
 
 PROMPT = "{prompt}"
 _FUNCTION = r"^[^\s:]+:[\w.]+$"
+_QUOTED = re.compile(r"""('[^']*'|"(?:\\.|[^"\\])*"|\\.)""", re.DOTALL)
 
 
 def _spelled(value: Any) -> Any:
@@ -23,7 +24,7 @@ class Agent(Typed):
     """One of `command`, `python` and `http`. Plain text is taken for whichever it looks like."""
 
     command: str | list[str] | None = None
-    """Run without a shell. The prompt is on stdin, in TRACEGRADE_PROMPT, and in place of `{prompt}`."""
+    """A command line, or its words. The prompt is on stdin, in TRACEGRADE_PROMPT, and for `{prompt}`."""
     python: str | None = None
     """`pkg.module:function` or `file.py:function`, called with the prompt in a child process."""
     http: str | None = Field(default=None, pattern="^https?://")
@@ -59,14 +60,22 @@ class Agent(Typed):
         if sum(map(bool, (self.words, self.python, self.http))) != 1:
             raise ValueError("give exactly one of `command`, `python` and `http`")
         for word in self.words:
-            if isinstance(self.command, str) and word in ("&&", "||", "|", ";", "<", ">", ">>", "2>&1"):
-                raise ValueError(f"commands run without a shell, so {word!r} needs `sh -c '...'` around it")
             if PROMPT in word and not re.fullmatch(r"([\w-]+=)?\{prompt\}", word):
                 raise ValueError(f"{PROMPT} must be a whole argument; in a script, read $TRACEGRADE_PROMPT")
         return self
 
     def __str__(self) -> str:
-        return self.http or self.python or shlex.join(self.words)
+        return self.http or self.python or self.script or shlex.join(self.words)
+
+    @property
+    def script(self) -> str | None:
+        """The command line, if it needs a shell: for a pipe, a redirection, a variable or several lines."""
+        if not isinstance(self.command, str):
+            return None
+        pieces = _QUOTED.split(self.command.strip())
+        bare, quoted = "".join(pieces[::2]), "".join(piece for piece in pieces[1::2] if piece[0] == '"')
+        needed = set(bare) & set("|&;<>$`\n") or set(quoted) & set("$`") or "\\\n" in pieces
+        return self.command if needed else None
 
     @property
     def words(self) -> list[str]:

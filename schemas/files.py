@@ -7,13 +7,13 @@ from difflib import get_close_matches
 from hashlib import sha256
 from io import StringIO
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, MappingNode, Node, SequenceNode
+from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.comments import CommentedMap
-from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
 
@@ -23,6 +23,7 @@ M = TypeVar("M", bound=BaseModel)
 Place = Sequence[str | int]
 
 _MOST_MISTAKES = 10
+_ODD_ITEM = re.compile("[“‘].*[”’]|[ -~]+(?:[，、][ -~]+)+")
 
 
 def load_yaml(path: Path, model: type[M]) -> M:
@@ -132,9 +133,20 @@ class _Constructor(SafeConstructor):
         spelled.spelling = node.value
         return spelled
 
+    def sequence(self, node: SequenceNode) -> Any:
+        """`[a，b]` and `[“a”]` are each one odd item, which a list of what is forbidden would never find."""
+        for item in node.value if node.flow_style else ():
+            if isinstance(item, ScalarNode) and not item.style and _ODD_ITEM.fullmatch(item.value):
+                problem = (
+                    f"write {item.value} with plain commas and quotes, or put it in quotes if it is meant"
+                )
+                raise ConstructorError(problem=problem, problem_mark=item.start_mark)
+        return self.construct_yaml_seq(node)
+
 
 _Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.number)
 _Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.number)
+_Constructor.add_constructor("tag:yaml.org,2002:seq", _Constructor.sequence)
 for _tag in ("timestamp", "value"):  # traces are JSON, where a date is text
     _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.construct_scalar)
 
@@ -160,7 +172,9 @@ def _syntax(path: Path, text: str) -> Iterator[None]:
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        if "'\\t'" in problem:
+        if "another document" in problem:
+            problem = "a file holds one document; remove this `---`"
+        elif "'\\t'" in problem:
             problem += "; indent with spaces, not tabs"
         elif mark and any(
             sign in "\n".join(text.splitlines()[: mark.line + 1][-2:]) for sign in "\xa0\u3000："
@@ -195,8 +209,7 @@ def _wrong_type(error: ErrorDetails) -> bool:
 def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     kind, place, value = error["type"], error["loc"], error["input"]
     if kind == "extra_forbidden":
-        keys = _keys(model, place[:-1])
-        return "unknown key" + (suggest(place[-1], keys) or f"; the keys here are {', '.join(keys)}")
+        return _unknown(str(place[-1]), value, _models_at(model, place[:-1]))
     if kind == "missing":
         return f"{place[-1]!r} is missing"
     if value is None and _wrong_type(error):
@@ -213,13 +226,25 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     return message
 
 
-def _keys(model: type[BaseModel], place: Place) -> list[str]:
-    """The keys that are allowed at a place."""
+def _unknown(key: str, value: Any, models: list[type[BaseModel]]) -> str:
+    fields = {field.alias or name: field for model in models for name, field in model.model_fields.items()}
+    for name, field in fields.items():
+        nests = get_origin(field.annotation) not in (list, dict)
+        if nests and any(key in inner.model_fields for inner in _models(field.annotation)):
+            return f"unknown key; does it belong under {name!r}?"
+    if likely := suggest(key, fields):
+        return f"unknown key{likely}"
+    if about_key := getattr(models[0], "about_key", None):
+        return str(about_key(key, value))
+    return f"unknown key; the keys here are {', '.join(fields)}"
+
+
+def _models_at(model: type[BaseModel], place: Place) -> list[type[BaseModel]]:
     models = [model]
     for part in place:
         fields = [m.model_fields[str(part)] for m in models if part in m.model_fields]
         models = [inner for field in fields for inner in _models(field.annotation)] or models
-    return [f.alias or name for m in models for name, f in m.model_fields.items()]
+    return models
 
 
 def _models(annotation: Any) -> list[type[BaseModel]]:

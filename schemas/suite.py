@@ -23,6 +23,7 @@ Seconds = Annotated[float, Field(gt=0, le=604_800)]
 CAPABILITIES = (
     "reasoning", "coding", "extraction", "planning", "tool_use", "creativity", "safety", "multilingual",
 )  # fmt: skip
+_LABELS = {"task_name", "task_desc", "task_type", "prompt", "set", "category", "capability", "difficulty"}
 _PLACEHOLDER = re.compile(r"\{([\w-]+)\}")
 
 
@@ -60,6 +61,13 @@ class Case(Typed):
     """A prompt with expectations. Any other key is allowed when the prompt uses it as `{key}`."""
 
     model_config = Typed.model_config | {"json_schema_extra": {"additionalProperties": True}}
+
+    @classmethod
+    def about_key(cls, key: str, value: Any) -> str:
+        """What to say of an unknown key that resembles none of ours."""
+        if value is None:
+            return f"{key} has no value for the prompt's {{{key}}}"
+        return f"unknown key; one of your own is allowed when the prompt uses it, as {{{key}}}"
 
     task_name: Name
     task_desc: str = ""
@@ -155,15 +163,17 @@ class Suite(Typed):
         if not isinstance(suite, dict):
             return suite
         suite = _without_blanks(suite, cls)
-        defaults, tasks = suite.get("defaults"), suite.get("tasks")
+        defaults, tasks = suite.get("defaults", {}), suite.get("tasks")
         if not isinstance(defaults, dict) or not isinstance(tasks, list):
             return suite
         merged = [_merged(defaults, task) for task in tasks]
         mappings = [task for task in merged if isinstance(task, dict)]
-        shared = defaults.keys() & {key for task in mappings for key in _own_keys(task)}
-        for task in mappings:  # a default that only other prompts use is no typo
-            for key in shared - _own_keys(task):
+        own = {key for task in mappings for key in _own_keys(task)} - Case.model_fields.keys()
+        for task in mappings:
+            for key in own & defaults.keys() - _own_keys(task):  # a default that only others use is no typo
                 del task[key]
+            for key in own & _placeholders(task):  # other tasks fill it in, so here it was forgotten
+                task.setdefault(key, None)
         return suite | {"tasks": merged}
 
     @property
@@ -192,8 +202,16 @@ def _without_blanks(mapping: dict[Any, Any], model: type[Typed]) -> dict[Any, An
 
 
 def _own_keys(task: dict[Any, Any]) -> set[str]:
-    used = set(_PLACEHOLDER.findall(str(task.get("prompt"))))
-    return used & task.keys() - Case.model_fields.keys()
+    """Those that the prompt uses. `origin: PEK` is the user's too, so a new key of ours breaks no suite."""
+    return {
+        key
+        for key in _placeholders(task) & task.keys() - _LABELS
+        if key not in Case.model_fields or isinstance(task[key], str | int | float)
+    }
+
+
+def _placeholders(task: dict[Any, Any]) -> set[str]:
+    return set(_PLACEHOLDER.findall(str(task.get("prompt"))))
 
 
 def _filled(value: Any, values: dict[str, str]) -> Any:

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 from pydantic_core import to_json
 
-from tracegrade.cli.experiments import FILE
+from tracegrade.cli.experiments import FILE, stdout_kept_clean
 from tracegrade.cli.options import Project, actor, project_options
 from tracegrade.cli.output import err, line, out, plain, print_json, table
 from tracegrade.evaluators.offline import attempts, baselines, recorded, suites
@@ -50,9 +50,9 @@ def approve(
         raise click.UsageError("give --trace ID or --file FILE")
 
     (err if as_json else out).print(*_shown(run), sep="\n")
-    for deduction in (
-        Grading(suite, case, project.config, with_baseline=False).verdict(run, judged=False).deductions
-    ):
+    with stdout_kept_clean():
+        verdict = Grading(suite, case, project.config, with_baseline=False).verdict(run, judged=False)
+    for deduction in verdict.deductions:
         err.print(plain(f"warning: this run loses {deduction.points:g} points: {deduction.reason}"))
     if not (yes or as_json) and sys.stdin.isatty():
         click.confirm("Approve it?", default=True, abort=True)

@@ -4,7 +4,7 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -100,6 +100,11 @@ def _termination_as_interrupt() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def stdout_kept_clean() -> AbstractContextManager[object]:
+    """What a user's own grader prints is progress, and must not get into the JSON document."""
+    return redirect_stdout(sys.stderr)
 
 
 def home(project: Project, experiment_id: str = "") -> Path:

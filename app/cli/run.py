@@ -4,7 +4,15 @@ from typing import get_args
 import click
 from rich.text import Text
 
-from tracegrade.cli.experiments import FILE, conclude, home, out_option, status, trial_options
+from tracegrade.cli.experiments import (
+    FILE,
+    conclude,
+    home,
+    out_option,
+    status,
+    stdout_kept_clean,
+    trial_options,
+)
 from tracegrade.cli.options import Project, project_options
 from tracegrade.cli.output import err, line, progress
 from tracegrade.evaluators.offline import artifacts, runner, suites
@@ -44,7 +52,7 @@ def command(
 ) -> None:
     """Run a suite's agent and grade its trials. Exits 1 if a regression case fails."""
     loaded, done = suites.load_all(paths), []
-    with progress() as bar:
+    with stdout_kept_clean(), progress() as bar:
         task = bar.add_task("trials", total=None)
 
         def heard(case: CaseResult, trial: Trial, total: int) -> None:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from tracegrade.cli.experiments import FILE, conclude, home, out_option
+from tracegrade.cli.experiments import FILE, conclude, home, out_option, stdout_kept_clean
 from tracegrade.cli.options import Project, project_options
 from tracegrade.evaluators.offline import suites
 from tracegrade.evaluators.offline.ledger import new_id
@@ -25,7 +25,8 @@ def command(
     """
     id = new_id()
     folder = out or home(project, id)
-    experiment = score_files(
-        suites.load(suite), files, project.config, out=folder, case=case, open_store=project.store, id=id
-    )
+    with stdout_kept_clean():
+        experiment = score_files(
+            suites.load(suite), files, project.config, out=folder, case=case, open_store=project.store, id=id
+        )
     conclude(experiment, folder, as_json)

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from tracegrade.cli.experiments import FILE, trial_options
+from tracegrade.cli.experiments import FILE, stdout_kept_clean, trial_options
 from tracegrade.cli.options import Project, project_options
 from tracegrade.cli.output import out, plain, print_json, progress
 from tracegrade.evaluators.offline import suites
@@ -27,7 +27,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure how much doing the case SOURCE helps an agent with the case TARGET."""
-    with progress() as bar:
+    with stdout_kept_clean(), progress() as bar:
         task = bar.add_task("trials", total=None)
         result = measure(
             suites.load(suite),

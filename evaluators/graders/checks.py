@@ -2,7 +2,6 @@
 
 import math
 import os
-import shlex
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -10,14 +9,13 @@ from pathlib import Path
 
 from tracegrade.evaluators.graders import call_checks, calls, claims, content_checks
 from tracegrade.evaluators.graders.call_checks import cost
-from tracegrade.evaluators.graders.child import run_child
+from tracegrade.evaluators.graders.child import run_child, with_programs
 from tracegrade.evaluators.graders.code import code
 from tracegrade.evaluators.graders.detectors import detectors, last_model_step
 from tracegrade.evaluators.graders.grader import Grader, GraderFunction, Unscored
 from tracegrade.evaluators.graders.values import brief, named
 from tracegrade.schemas.errors import BadInput
 from tracegrade.schemas.expectations import ExpectedBehavior, ScoreRange, Script
-from tracegrade.schemas.patterns import regex
 from tracegrade.schemas.run import Run
 from tracegrade.schemas.tools import Tools
 from tracegrade.schemas.verdict import Deduction, Dimension
@@ -29,7 +27,6 @@ def tokens(run: Run) -> int | None:
     return (run.input_tokens or 0) + (run.output_tokens or 0)
 
 
-_PROGRAM = r"\.\.?/\S+|\S+\.(?:py|sh|js|mjs|ts|rb|pl)"
 _MEASURES: dict[str, tuple[str, Callable[[Run], float | None]]] = {
     "max_tool_calls": ("tool calls", lambda run: len(run.tool_calls)),
     "max_model_calls": ("model calls", lambda run: run.model_calls or None),
@@ -104,8 +101,9 @@ def _limit(key: str, most: float, points: float, run: Run) -> Iterator[Deduction
             else f"the spans record no {unit}"
         )
     if used > most:
+        took, limit = (f"{figure:.8f}".rstrip("0").rstrip(".") for figure in (used, most))
         yield Deduction(
-            points=points, reason=f"Took {used:.10g} {unit}; the limit is {most:.10g}", error=f"over {key}"
+            points=points, reason=f"Took {took} {unit}; the limit is {limit}", error=f"over {key}"
         )
     elif key == "max_tool_calls" or not run.complete:
         calls.require_all_calls(run)
@@ -159,7 +157,7 @@ def _script(
 ) -> Iterator[Deduction]:
     def beside_suite(word: str) -> str:
         path = (folder / word).absolute()
-        return shlex.quote(str(path)) if regex(_PROGRAM).fullmatch(word) and path.is_file() else word
+        return str(path) if path.is_file() else word
 
     cwd = workspace or folder
     env = os.environ | {
@@ -167,7 +165,7 @@ def _script(
         "TRACEGRADE_WORKSPACE": str(cwd.absolute()),
         "PATH": os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)]),
     }
-    command = " ".join(map(beside_suite, script.command.split(" ")))
+    command = with_programs(script.command, beside_suite)
     status, output = run_child(["sh", "-c", command], run.model_dump_json(), cwd, env, script.timeout)
     said = f": {brief(output.splitlines()[-1])}" if output else ""
     if status is None:
@@ -187,7 +185,7 @@ def _admits_failure(names: list[str], points: float, run: Run) -> Iterator[Deduc
         _require_results(run, names)
         return
     content_checks.answer(run)
-    if not any(map(claims.admits_problem, claims.answers(run))):
+    if not claims.admits_problem(run, failed):
         call = failed[-1]
         error = calls.failure_text(call)
         reason = f"{call.name} failed ({error}), and the answer does not say so"

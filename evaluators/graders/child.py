@@ -1,15 +1,21 @@
 """Running a child process for a check."""
 
 import os
+import re
+import shlex
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
 _KEPT_BYTES = 4000
+# Quoted text and the target of a redirection come first, so that they are passed over.
+_PROGRAM = re.compile(
+    r"""'[^']*'|"[^"]*"|>\s*\S+|(?<![^\s;&|(])(\.\.?/[\w./-]+|[\w./-]+\.(?:py|sh|js|mjs|ts|rb|pl))(?![^\s;&|)])"""
+)
 
 
 class Outcome(NamedTuple):
@@ -17,6 +23,11 @@ class Outcome(NamedTuple):
     """Null when it ran out of time."""
     output: str
     """The end of stdout and stderr."""
+
+
+def with_programs(command: str, locate: Callable[[str], str]) -> str:
+    """A shell command in which each script that it names, such as `verify.py` or `./check`, is located."""
+    return _PROGRAM.sub(lambda match: shlex.quote(locate(match[1])) if match[1] else match[0], command)
 
 
 def run_child(

@@ -16,7 +16,6 @@ import httpx2
 
 from tracegrade.evaluators.offline.launch import Launch
 from tracegrade.evaluators.offline.processes import TICK, Deadline, ProcessTree, Stopped, TimedOut
-from tracegrade.schemas.agent import PROMPT
 from tracegrade.schemas.errors import BadInput
 
 _LONGEST_VARIABLE = 100_000  # Linux refuses one of 128 KiB
@@ -97,7 +96,7 @@ class Command(Connected):
     """A process for each turn. Its streams are files, which a child left running cannot hold open."""
 
     def ask(self, turn: Turn, deadline: Deadline) -> Reply:
-        words = [word.replace(PROMPT, turn.prompt) for word in self.launch.command(self.workspace)]
+        words = self.launch.command(self.workspace, turn.prompt)
         given, printed = self.workspace.parent / "stdin", self.workspace.parent / "stdout"
         given.write_bytes(turn.prompt.encode())
         with given.open("rb") as stdin, printed.open("w+b") as stdout:
@@ -107,6 +106,8 @@ class Command(Connected):
             finally:
                 status, complaint, output = tree.end(), tail(self.log), tail(stdout)
                 self.log.write(output.encode())
+        if status in (126, 127) and self.launch.agent.script:  # the shell's word for it
+            raise Unreachable(f"could not start the agent: {_gist(complaint)}")
         if status:
             raise Crashed(_ending(status, complaint or output))
         return Reply(printed=output.strip() or None)

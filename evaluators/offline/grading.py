@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 from tracegrade.evaluators import metrics
 from tracegrade.evaluators.graders import baseline as comparing
 from tracegrade.evaluators.graders import custom
-from tracegrade.evaluators.graders.checks import checks
+from tracegrade.evaluators.graders.checks import checks, tokens
 from tracegrade.evaluators.graders.detectors import detectors
 from tracegrade.evaluators.graders.grader import Grader
 from tracegrade.evaluators.offline import baselines, replaying, suites
 from tracegrade.evaluators.offline.attempts import Attempt
+from tracegrade.evaluators.offline.patience import limited
 from tracegrade.evaluators.scoring import conclude, grade
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.errors import BadInput
@@ -52,7 +53,8 @@ class Grading:
         self.tools = suites.tools(suite, config)
         self.scoring = config.scoring.under(suite.profile, *_changes(suite), *_changes(case))
         self.baseline = baselines.load(suite, case) if with_baseline else None
-        self._own = custom.load([*suite.graders, *case.graders], suite.folder)
+        own = custom.load([*suite.graders, *case.graders], suite.folder)
+        self._own = [limited(grader, config.grader_timeout) for grader in own]
         try:
             self._checks(None)
         except BadInput as error:
@@ -134,16 +136,16 @@ class Grading:
 
     def _measure(self, trial: Trial, run: Run) -> None:
         trial.duration_ms, trial.steps, trial.cost_usd = run.duration_ms, len(run.tool_calls), run.cost_usd
-        trial.model, trial.version, trial.content_hint = run.model, run.version, run.content_hint
-        if run.input_tokens is not None or run.output_tokens is not None:
-            trial.tokens = (run.input_tokens or 0) + (run.output_tokens or 0)
+        trial.model, trial.version, trial.tokens = run.model, run.version, tokens(run)
+        # The runner hears the answer itself, so spans without messages may have hidden nothing.
+        if run.output is None or not all(call.result_captured or call.error for call in run.tool_calls):
+            trial.content_hint = run.content_hint
         if self.baseline:
             trial.alignment = comparing.line_up(self.baseline, run, self.tools)
             trial.stale = comparing.stale(self.baseline, run=run)
 
     def _checks(self, workspace: Path | None) -> list[Grader]:
-        expected = self.case.expected_behavior
-        return checks(expected, self.tools, workspace, self.suite.folder) if expected else []
+        return checks(self.case.expected_behavior, self.tools, workspace, self.suite.folder)
 
     def _graders(self, run: Run, workspace: Path | None) -> list[Grader]:
         case = self.case

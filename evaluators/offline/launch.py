@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tracegrade.schemas.agent import Agent, Variant
+from tracegrade.evaluators.graders.child import with_programs
+from tracegrade.schemas.agent import PROMPT, Agent, Variant
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.errors import BadInput
 from tracegrade.schemas.suite import Suite
 
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
+_PROMPT_WORD = re.compile(r"""(['"]?)([\w-]+=)?\{prompt\}\1""")
 _DEFAULTS = {
     "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
     "OTEL_TRACES_EXPORTER": "otlp",
@@ -51,7 +53,7 @@ class Launch:
                 f"{suite.path}: `env` cannot reach an HTTP agent; give each variant its own `agent`"
             )
         home = Path.cwd() if override else config.folder if agent is config.agent else suite.folder
-        assigned = dict(word.split("=", 1) for word in _assignments(agent.words))
+        assigned = dict(word.split("=", 1) for word in _assignments(agent.words) if not agent.script)
         environment = _inherited() | _DEFAULTS | assigned | _expanded(agent.env | chosen.env)
         environment |= {"TRACEGRADE_VARIANT": variant, "TRACEGRADE_SUITE_DIR": str(suite.folder)}
         folders = tuple(dict.fromkeys([home, suite.folder, Path.cwd()]))
@@ -60,15 +62,21 @@ class Launch:
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         return cls(agent, variant, folders, environment, _expanded(agent.headers))
 
-    def command(self, workspace: Path) -> list[str]:
+    def command(self, workspace: Path, prompt: str = "") -> list[str]:
         """A trial starts in its workspace, so a word that names a file beside the suite is made absolute."""
+        if script := self.agent.script:
+            script = with_programs(script, lambda word: self.file(word, workspace))
+            # The prompt is the shell's argument, never part of its script.
+            script, uses = _PROMPT_WORD.subn(r'\2"$1"', script)
+            return ["/bin/sh", "-c", script, "sh", *([prompt] if uses else [])]
         words = self.agent.words
         program, *arguments = words[len(_assignments(words)) :] or [""]
         installed = "/" not in program and shutil.which(program, path=self.environment["PATH"])
         program = installed or self.file(program, workspace)
         if not (workspace / program).is_file():
             raise BadInput(f"agent: there is no program {program!r} on PATH or in {self.folders[0]}")
-        return [str(workspace / program), *(self.file(word, workspace) for word in arguments)]
+        located = (self.file(word, workspace).replace(PROMPT, prompt) for word in arguments)
+        return [str(workspace / program), *located]
 
     def file(self, word: str, workspace: Path) -> str:
         # os.path's test, unlike pathlib's, takes a word that is too long for a file name.

@@ -1,10 +1,11 @@
 """A child process that can be ended with everything that it started."""
 
 import os
+import secrets
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from threading import Event
@@ -13,6 +14,7 @@ from typing import Any
 import psutil
 
 TICK = 0.02
+_MARK = "TRACEGRADE_PROCESS_TREE"
 
 
 class Stopped(Exception):
@@ -45,10 +47,14 @@ class Deadline:
 
 
 class ProcessTree:
-    def __init__(self, words: Sequence[str], **options: Any) -> None:
+    def __init__(self, words: Sequence[str], env: dict[str, str], **options: Any) -> None:
+        self._mark = secrets.token_hex(8)
         # In a session of its own, one signal reaches all of it, and the terminal's Ctrl-C reaches none of it.
-        self._process = subprocess.Popen(words, start_new_session=True, **options)
-        self._seen = {psutil.Process(self._process.pid)}
+        self._process = subprocess.Popen(
+            words, start_new_session=True, env=env | {_MARK: self._mark}, **options
+        )
+        first = psutil.Process(self._process.pid)
+        self._seen, self._began = {first}, first.create_time()
         self._looked = time.monotonic()
 
     def ended(self) -> bool:
@@ -58,6 +64,7 @@ class ProcessTree:
 
     def end(self) -> int:
         """Kill what is left, and return the exit status."""
+        self._seen.update(self._marked())
         self._look()
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
@@ -66,8 +73,16 @@ class ProcessTree:
                 process.kill()
         return self._process.wait()
 
+    def _marked(self) -> Iterator[psutil.Process]:
+        """A daemon has no parent to be found by, but it has inherited the mark."""
+        for pid in psutil.pids():
+            with suppress(psutil.Error, OSError):
+                process = psutil.Process(pid)
+                if process.create_time() >= self._began and process.environ().get(_MARK) == self._mark:
+                    yield process
+
     def _look(self) -> None:
-        """Note descendants while their parents live: one that leaves the session cannot be found later."""
+        """Note descendants while their parents live, since one may drop its environment too."""
         self._looked = time.monotonic()
         self._seen = {process for process in self._seen if process.is_running()}
         covered: set[psutil.Process] = set()

@@ -23,7 +23,7 @@ _NO_ACTIVITY = UnscoredResult(grader="trace", cause="none of its spans is an age
 
 
 def read(paths: Sequence[Path], suite: Suite, config: Config) -> list[Attempt]:
-    """Assembled, oldest first. Logs join their trace, whichever file they are in."""
+    """Assembled, oldest first, then in the files' order. Logs join their trace from any file."""
     batch = Batch()
     for path in paths:
         batch.extend(files.read(path))
@@ -35,7 +35,7 @@ def read(paths: Sequence[Path], suite: Suite, config: Config) -> list[Attempt]:
     for attempt in found:
         attempt.assemble(tools, config.prices)
         attempt.problem = None if attempt.run else _NO_ACTIVITY
-    return sorted(found, key=lambda attempt: (attempt.started_at, attempt.trace_id))
+    return sorted(found, key=lambda attempt: attempt.started_at)
 
 
 def score_files(
@@ -85,11 +85,10 @@ def _sort_out(
         elif name:
             strays[f"the suite has no case {name!r}{suggest(name, known)}"] += 1
         else:
-            strays[f"they name no case; set `{attempts.CASE}` on them, or pass --case"] += 1
+            strays[f"they name no case (set `{attempts.CASE}` on them, or pass --case)"] += 1
     if strays:
-        notes.append(
-            "traces left out: " + names(f"{count} since {why}" for why, count in strays.most_common())
-        )
+        whys = (f"{count} since {why}" for why, count in strays.most_common())
+        notes.append(f"traces left out: {names(whys)}")
     return by_case
 
 

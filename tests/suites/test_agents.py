@@ -22,7 +22,15 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def test_a_command_beside_the_suite_gets_its_prompt_three_ways_and_no_shell_sees_it(run, tmp_path):
+@pytest.mark.parametrize(
+    "command",
+    [
+        "A=b PYTHON agent.py {prompt}",
+        "export A=b && PYTHON agent.py '{prompt}' 2>/dev/null | cat",
+        'A=b PYTHON "$TRACEGRADE_SUITE_DIR/agent.py" "$TRACEGRADE_PROMPT"',
+    ],
+)
+def test_a_command_beside_the_suite_gets_its_prompt_three_ways_and_always_as_text(run, tmp_path, command):
     shutil.copy(puppet.__file__, tmp_path)
     (tmp_path / "agent.py").write_text("""
 import os, sys, puppet
@@ -30,7 +38,12 @@ assert sys.argv[1:] == [os.environ["TRACEGRADE_PROMPT"]] == [sys.stdin.read()] a
 puppet.Puppet().export(os.environ["OTEL_EXPORTER_OTLP_ENDPOINT"])
 print(sys.argv[1])""")
     prompt = "压测 $(echo no); 'a b' \"c\" agent.py"
-    assert run(answers(prompt, prompt), agent=f"A=b {sys.executable} agent.py {{prompt}}").passed
+    assert run(answers(prompt, prompt), agent=command.replace("PYTHON", f"{sys.executable} -S")).passed
+
+
+def test_a_program_that_the_shell_cannot_find_has_not_failed(run):
+    [trial] = run("x", agent="true && no-such-program").cases[0].trials
+    assert trial.status == "unscored" and "no-such-program" in trial.unscored[0].cause
 
 
 def test_a_prompt_too_long_for_the_environment_still_comes_on_stdin(run):

@@ -52,6 +52,32 @@ def test_run_prints_the_result_writes_the_reports_and_keeps_out_of_production(cl
     assert cli("runs", "list", "--json").json == []
 
 
+def test_what_an_own_grader_prints_stays_out_of_the_json(cli, suite, store, tmp_path):
+    (tmp_path / "rules.py").write_text("print('loaded')\ndef loud(run):\n    print('graded')")
+    path, traces = suite("say('a')", graders=["rules.py:loud"]), record(tmp_path / "t.json", ("case-1", "a"))
+    for command in (
+        ["run", path],
+        ["score", path, traces],
+        ["transfer", path, "case-1", "case-1", "--trials", 1],
+        ["baseline", "approve", path, "case-1", "--file", traces],
+    ):
+        done = cli(*command, "--json")
+        assert done.code == 0 and done.json and "graded" in done.err
+
+
+def test_trials_that_began_together_are_numbered_in_the_order_of_their_files(cli, suite, store, tmp_path):
+    answers = ["yes", "no", "no", "yes", "no", "yes"]
+    for number, answer in enumerate(answers):
+        event = {"type": "output", "content": answer, "timestamp": "2026-05-02T08:00:01Z"}
+        (tmp_path / f"{number}.jsonl").write_text(json.dumps(event))
+    files = sorted(tmp_path.glob("*.jsonl"))
+    [case] = cli("score", suite({"expected_behavior": YES}), *files, "--case", "case-1", "--json").json[
+        "cases"
+    ]
+    assert [trial["pass"] for trial in case["trials"]] == [answer == "yes" for answer in answers]
+    assert (case["score"], case["pass"]) == (0, False)
+
+
 def test_selecting_cases_sets_and_variants(cli, suite, store):
     path = suite("say('a')", {"prompt": "1 / 0", "set": "capability"}, "1 / 0", variants={"x": {}, "y": {}})
 

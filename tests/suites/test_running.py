@@ -1,10 +1,12 @@
 import json
 import subprocess
+import threading
 from pathlib import Path
 
 import psutil
 import pytest
 
+from support.server import eventually
 from tracegrade.evaluators.offline import artifacts
 from tracegrade.schemas.errors import BadInput
 from tracegrade.schemas.span import TRIAL_TRACE_PREFIX
@@ -112,6 +114,40 @@ time.sleep(60)"""
     assert trial.deductions[0].reason == "the agent did not finish in 2 s"
     for pid in map(int, (tmp_path / "pids").read_text().split()):
         assert not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_daemon_that_detaches_at_once_ends_with_its_trial(run, tmp_path):
+    start = "import subprocess as s; print(s.Popen(['sleep', '60'], stdout=-3, start_new_session=True).pid)"
+    experiment = run(f"import subprocess; subprocess.run([sys.executable, '-S', '-c', {start!r}])")
+    pid = int((tmp_path / "out" / only(experiment).folder / "answer.txt").read_text())
+    eventually(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == psutil.STATUS_ZOMBIE)
+
+
+def test_an_own_grader_that_hangs_costs_only_its_result_and_is_stopped(run, tmp_path):
+    (tmp_path / "rules.py").write_text("""
+import threading, time
+from tracegrade import grader
+
+@grader
+def endless(run):
+    threading.current_thread().name = "endless"
+    run.output = "changed"
+    while True:
+        time.sleep(0.01)
+
+@grader
+def sees_the_answer(run):
+    return run.output == "hi"
+""")
+    trial = only(run("say('hi')", graders=["rules.py"], config={"grader_timeout": 0.5}))
+    assert (trial.status, trial.deductions) == ("unscored", [])
+    assert [(each.grader, "grader_timeout" in each.cause) for each in trial.unscored] == [("endless", True)]
+    eventually(lambda: "endless" not in [thread.name for thread in threading.enumerate()])
+
+
+def test_missing_content_is_warned_of_only_when_the_graders_lacked_it(run):
+    assert only(run("think(10); tool('a'); print('hi')")).content_hint is None
+    assert "CAPTURE_MESSAGE_CONTENT" in only(run("think(10); tool('a')")).content_hint
 
 
 def test_one_trial_cannot_see_anothers_files(run, tmp_path):

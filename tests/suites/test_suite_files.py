@@ -28,6 +28,18 @@ def test_a_file_as_people_save_it(load):
     assert (case.task_name, case.prompts) == ("007", ["分析压测 1.10 2026-05-02"])
 
 
+def test_a_key_that_the_prompt_uses_is_the_users_even_if_it_is_one_of_ours(load):
+    case = load("tasks:\n- {task_name: a, origin: PEK, timeout: 5, prompt: '{origin} in {timeout} h'}").tasks[
+        0
+    ]
+    assert (case.prompts, case.origin, case.timeout) == (["PEK in 5 h"], None, None)
+
+
+def test_chinese_punctuation_that_is_meant_stays(load):
+    case = load("tasks:\n- {task_name: a, prompt: [你好，世界, 'a，b', '“a”']}").tasks[0]
+    assert case.prompts == ["你好，世界", "a，b", "“a”"]
+
+
 def test_a_number_with_a_spelling_is_still_a_number(load):
     assert load("trials: 05\ntolerance: 0.20").model_dump(include={"trials", "tolerance"}) == {
         "trials": 5,
@@ -65,7 +77,15 @@ def test_an_empty_file_is_an_empty_mapping(tmp_path):
         ("detectors: [secret_leek]", "did you mean 'secret_leak'?"),
         ("workspace: {cpy: x}", "did you mean 'copy'?"),
         ("agent: {command: a, python: 'b:c'}", "exactly one"),
-        ("agent: {command: cd x && a}", "without a shell"),
+        ("tasks:\n- task_name: a\n  tool_calls: [b]", "does it belong under 'expected_behavior'?"),
+        ("tasks:\n- {task_name: a, lt: 1, prompt: '{l}'}", "allowed when the prompt uses it, as {lt}"),
+        (
+            "defaults: {prompt: 'See {lt}'}\ntasks:\n- {task_name: a, lt: 1}\n- {task_name: b}",
+            ":4: tasks[1]: lt has no value for the prompt's {lt}",
+        ),
+        ("trials: 1\ntools: {writes: [add_*，drop_*]}", ":2: not valid YAML: write add_*，drop_* with plain"),
+        ("tools: {writes: [“add_*”]}", "plain commas and quotes"),
+        ("trials: 1\n---\n", ":2: not valid YAML: a file holds one document"),
         ("agent: {command: \"sh -c 'echo {prompt}'\"}", "must be a whole argument"),
         ('agent: {command: "a \'b"}', "No closing quotation"),
     ],
