@@ -64,7 +64,8 @@ def _waits(store: Store, case: Case) -> bool:
     """One that was promoted straight into the regression set has yet to show that its bad case is fixed."""
     if case.set == "regression" and case.origin and case.origin.bad_case:
         with suppress(NotFound):
-            return badcases.get(store, case.origin.bad_case).status == "promoted"
+            latest = badcases.get(store, case.origin.bad_case).audit[-1]
+            return (latest.action, latest.case) == ("promoted", case.task_name)
     return case.set == "capability"
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+import tracegrade
 from support.shop import shop
 from support.traced import traced
 from tracegrade.evaluators.offline import retirement, suites
@@ -71,6 +72,34 @@ def test_only_finished_and_scored_experiments_of_the_case_as_it_is_count(cli, sc
     Path("s.yaml").write_text(SUITE + "    rubric: grounded\n", encoding="utf-8")
     score("paid")  # unscored, since there is no judge
     assert "did not pass" in cli("graduate", "s.yaml", "--last", 1).out
+
+
+def test_a_bad_case_graduates_with_the_regression_case_that_was_last_promoted(cli, store):
+    def save(name, *moves):
+        with traced() as spans, tracegrade.turn() as turn:
+            shop(*moves)()
+            Path(name).write_bytes(spans.body())
+        return turn.trace_id
+
+    def promote(name):
+        trace_id = save("failure.pb", "")
+        cli("ingest", "failure.pb")
+        (bad,) = cli("badcases", "list", "--json").json
+        options = "--trace", trace_id, "--to", "regression", "--name", name
+        assert cli("badcases", "promote", bad["id"], "--suite", "s.yaml", *options).code == 0
+        return bad["id"]
+
+    def graduate(passing):
+        save("trial.pb", "Hello.")
+        cli("score", "s.yaml", "trial.pb", "--case", passing)
+        cli("graduate", "s.yaml", "--last", 1)
+        return cli("badcases", "show", bad, "--json").json["status"]
+
+    bad = promote("first")
+    assert graduate("first") == "graduated"
+    promote("second")  # the cause came back
+    assert graduate("first") == "promoted"
+    assert graduate("second") == "graduated"
 
 
 def test_a_regression_case_leaves_only_with_a_reason(cli):
