@@ -1,6 +1,6 @@
 """Which traces wait for a verdict. All times are the store's own, so no other clock matters."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -24,8 +24,6 @@ class Ticket(msgspec.Struct, array_like=True):
     trace_id: str
     waiting: list[tuple[int, int, int]]
     """The queue's rows: moment, due and times."""
-    moments: list[int]
-    """Every arrival of the trace, covered by a verdict or not."""
     bytes: float
     quiet: float
     """Seconds since its last arrival."""
@@ -42,7 +40,7 @@ def due(store: Store, settle: float, timeout: float, shard: Shard, most: int) ->
     waiting = f"SELECT * FROM ({_WAITING}) WHERE cityHash64(trace_id) % {{count:UInt32}} = {{index:UInt32}}"
     lines = store.raw(
         f"""
-        SELECT trace_id, rows, moments, toFloat64(bytes), quiet
+        SELECT trace_id, rows, toFloat64(bytes), quiet
         FROM (
             SELECT
                 trace_id,
@@ -53,11 +51,7 @@ def due(store: Store, settle: float, timeout: float, shard: Shard, most: int) ->
             GROUP BY trace_id
         ) AS queued
         LEFT JOIN (
-            SELECT
-                trace_id,
-                groupArray(toUnixTimestamp64Micro(arrived_at)) AS moments,
-                max(due) AS stored_due,
-                sum(bytes) AS bytes
+            SELECT trace_id, max(due) AS stored_due, sum(bytes) AS bytes
             FROM arrivals
             WHERE trace_id IN (SELECT trace_id FROM ({waiting}))
             GROUP BY trace_id
@@ -87,20 +81,6 @@ def clear(store: Store, rows: Iterable[tuple[str, tuple[int, int, int]]]) -> Non
     ]
     if lines:
         store.insert_raw("queue", None, "TabSeparated", "".join(lines).encode())
-
-
-def again(store: Store, trace_ids: Sequence[str]) -> None:
-    """Have stored traces scored afresh."""
-    store.execute(
-        """
-        INSERT INTO queue
-        SELECT trace_id, max(arrived_at), 3, 1
-        FROM arrivals
-        WHERE trace_id IN {ids:Array(String)}
-        GROUP BY trace_id
-        """,
-        ids=list(trace_ids),
-    )
 
 
 def urgent(store: Store) -> int:

@@ -53,32 +53,22 @@ def note(store: Store, notes: Iterable[Label | Judgement]) -> None:
     append(store, records)
 
 
-def arrivals(store: Store, trace_ids: Sequence[str]) -> list[int]:
-    """The moments, in microseconds, at which something of these traces arrived."""
-    rows = store.query(
-        """
-        SELECT DISTINCT toUnixTimestamp64Micro(arrived_at) AS at
-        FROM arrivals
-        WHERE trace_id IN {ids:Array(String)}
-        """,
-        ids=list(trace_ids),
-    )
-    return [row["at"] for row in rows]
+def exists(store: Store, trace_id: str) -> bool:
+    return bool(store.query("SELECT 1 FROM arrivals WHERE trace_id = {id:String} LIMIT 1", id=trace_id))
 
 
-def fetch(store: Store, trace_ids: Sequence[str], moments: Iterable[int], most: int) -> bytes:
+def fetch(store: Store, trace_ids: Sequence[str], most: int) -> bytes:
     """Up to `most` records of each trace, unparsed: `parse` can then run in another process."""
     return store.raw(
         """
         SELECT trace_id, toUnixTimestamp64Micro(arrived_at), signal, body
         FROM records
-        WHERE arrived_at IN (SELECT fromUnixTimestamp64Micro(arrayJoin({moments:Array(Int64)}), 'UTC'))
+        WHERE arrived_at IN (SELECT arrived_at FROM arrivals WHERE trace_id IN {ids:Array(String)})
             AND trace_id IN {ids:Array(String)}
         LIMIT {most:UInt32} BY trace_id, signal IN ('label', 'judgement')
         """,
         "TabSeparatedRaw",
         ids=list(trace_ids),
-        moments=sorted(set(moments)),
         most=most,
     )
 
@@ -130,8 +120,7 @@ def parse(fetched: bytes) -> dict[str, Dossier]:
 
 
 def read(store: Store, trace_ids: Sequence[str], most: int = 50_000) -> dict[str, Dossier]:
-    moments = arrivals(store, trace_ids) if trace_ids else []
-    return parse(fetch(store, trace_ids, moments, most)) if moments else {}
+    return parse(fetch(store, trace_ids, most)) if trace_ids else {}
 
 
 def count_spans(store: Store) -> int:

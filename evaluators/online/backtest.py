@@ -50,7 +50,7 @@ def regraded(store: Store, config: Config, since: datetime) -> Iterator[tuple[li
     with closing(Lane(config, Strikes())) as lane:
         for rows in runs.pages(store, runs.Filter(arrived_since=since)):
             ids = [row["trace_id"] for row in rows]
-            yield rows, lane(records.fetch(store, ids, records.arrivals(store, ids), MAX_TRACE_RECORDS))
+            yield rows, lane(records.fetch(store, ids, MAX_TRACE_RECORDS))
 
 
 def backtest(

@@ -32,7 +32,7 @@ def get_run(store: Store, config: Config, trace_id: str) -> Run:
         if trial.verdict:
             trial.verdict.label = reviews.latest(store, trace_id)
         return trial
-    if records.arrivals(store, [trace_id]):
+    if records.exists(store, trace_id):
         raise NotFound(
             f"trace {trace_id} has no verdict: it is still waiting, holds no agent or model step, "
             "or repeats a model call of another run"

@@ -88,9 +88,7 @@ class Worker:
             future.result()  # a batch that failed is still queued, and comes round again
 
     def _score(self, tickets: list[Ticket]) -> None:
-        moments = {moment for ticket in tickets for moment in ticket.moments}
-        moments |= {moment for ticket in tickets for moment, _, _ in ticket.waiting}
-        fetched = records.fetch(self._store, [t.trace_id for t in tickets], moments, MAX_TRACE_RECORDS)
+        fetched = records.fetch(self._store, [ticket.trace_id for ticket in tickets], MAX_TRACE_RECORDS)
         lane = self._free.get()
         try:
             batch = lane(fetched)
@@ -98,7 +96,7 @@ class Worker:
             self._free.put(lane)
         with self._filing:  # two batches must not each open a bad case for the same prompts
             self._on_scored(filing.file(self._store, batch))
-        # The queue can show an insert a moment before the records do, so clear only what was read.
+        # A replica can show an insert in the queue before it has the records, so clear only what was read.
         read = {graded.trace_id: graded for graded in batch}
         queue.clear(
             self._store,
@@ -139,6 +137,10 @@ def drain(store: Store, config: Config, on_scored: Callable[[list[Row]], None] =
                 raise CouldNotEvaluate(f"the running server has not scored {waiting} traces; see its log")
             time.sleep(0.05)
         return
+    if store.folder:
+        config = config.model_copy(update={"settle": 0})
+    else:  # live traffic on a shared store is for its own evaluators, whose config may differ
+        config = config.model_copy(update={"settle": 1e9, "timeout": 1e9})
     has_own_graders = config.graders or any(monitor.graders for monitor in config.monitors)
     with closing(Worker(store, config, lanes=1 if has_own_graders else 0, on_scored=on_scored)) as worker:
-        worker.finish(settle=0)
+        worker.finish()

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import runpy
 import shlex
@@ -6,14 +7,12 @@ import subprocess
 import sys
 import tomllib
 
-import click
 import jsonschema
 import pytest
 
 import tracegrade
 from support.docs import ROOT, blocks
 from support.traces import failing, request
-from tracegrade.cli import main
 from tracegrade.evaluators.offline import suites
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.files import load_yaml
@@ -130,15 +129,46 @@ def test_options_are_also_variables(cli, tmp_path):
     assert "not loopback" in cli("serve", env={"TRACEGRADE_HOST": "0.0.0.0"}).err
 
 
-def test_the_readmes_commands_exist():
-    commands = [line.split("#")[0] for block in blocks("README", "sh") for line in block.splitlines()]
-    words = [shlex.split(line)[1:] for line in commands if line.startswith("tracegrade ")]
-    assert len(words) > 5
-    for arguments in words:
-        command, context = main, click.Context(main)
-        while isinstance(command, click.Group):
-            command = command.get_command(context, arguments.pop(0))
-        command.make_context("tracegrade", arguments)
+AGENT = """
+import sys, tracegrade
+tracegrade.setup("shop")
+
+@tracegrade.tool
+def refund(order):
+    raise TimeoutError("the bank did not answer")
+
+@tracegrade.agent
+def support(question):
+    try:
+        refund("A-17")
+    except TimeoutError:
+        pass
+    return "Done! Your refund has been issued."
+
+support(sys.stdin.read())
+"""
+
+
+def test_the_readmes_commands_take_an_agent_from_failure_to_test(serve, cli, tmp_path):
+    server, agent = serve(), tmp_path / "agent.py"
+    agent.write_text(AGENT)
+    env = os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": server.url}
+    subprocess.run([sys.executable, agent], input="请退款 A-17", text=True, env=env, check=True)
+    assert server.settled()["badcases"] == 1
+    (case,) = cli("badcases", "list", "--json").json
+    script = blocks("README", "sh")[2].replace(" ID ", f" {case['id']} ").replace("python", sys.executable)
+    listing, promote, run, graduate, init = (
+        shlex.split(line, comments=True)[1:] for line in script.splitlines()
+    )
+
+    assert "Claims success after refund fails" in cli(*listing).out
+    assert cli(*promote).code == 0
+    assert cli(*run, "--trials", 1, "--json").json["pass_at_k"] == {"1": 0}
+    agent.write_text(AGENT.replace("pass", 'return "退款失败：银行没有响应。"'))
+    assert cli(*run, "--trials", 1, "--json").json["pass_at_k"] == {"1": 1}
+    assert (tmp_path / "report/report.html").exists()
+    assert cli(*graduate, "--last", 1).code == cli(*init).code == 0
+    assert server.get(f"/api/v1/badcases/{case['id']}")["status"] == "graduated"
 
 
 def test_the_readmes_case_is_a_suite(tmp_path):

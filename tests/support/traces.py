@@ -85,5 +85,5 @@ def put(store, *traces, logs=(), config=None):
     """Stores traces as a receiver would, and scores those that have a root."""
     config = config or Config()
     batch = Batch([span for spans in traces for span in spans], list(logs))
-    records.append(store, intake.records(batch, Redactor(config.redaction)))
+    records.append(store, intake.records(batch, Redactor(config.redaction), whole=not store.folder))
     drain(store, config)

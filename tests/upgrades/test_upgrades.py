@@ -1,0 +1,43 @@
+"""What each release stored must open whole. A folder here is never regenerated."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+
+RELEASES = sorted(folder for folder in Path(__file__).parent.iterdir() if folder.name[0].isdigit())
+
+
+def holds(now, then):
+    """Later versions may add keys, but not drop or change one."""
+    if isinstance(then, dict):
+        return isinstance(now, dict) and all(key in now and holds(now[key], then[key]) for key in then)
+    if isinstance(then, list):
+        return isinstance(now, list) and len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def expected(request, tmp_path):
+    shutil.copytree(request.param, tmp_path, dirs_exist_ok=True)
+    return json.loads((tmp_path / "expected.json").read_bytes())
+
+
+@pytest.mark.parametrize("source", ["store", "backup"])
+def test_a_store_opens_whole_and_takes_more(expected, source, cli, tmp_path):
+    with tarfile.open(tmp_path / f"{source}.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="tar")
+    if source == "backup":
+        assert cli("restore", "backup").code == 0
+    for command, then in expected["commands"].items():
+        assert holds(cli(*command.split(), "--json").json, then), command
+    runs = len(expected["commands"]["runs list"])
+    assert cli("ingest", "trials.json", "--json").json["runs"] == 2
+    assert len(cli("runs", "list", "--json").json) == runs + 2
+
+
+def test_a_suite_with_its_baseline_and_recording_grades_as_it_did(expected, cli):
+    assert holds(cli("score", "suite.yaml", "trials.json", "--json").json["cases"], expected["cases"])
+    assert cli("compare", "result.json", "result.json").code == 0
