@@ -5,6 +5,7 @@ import click
 from rich.syntax import Syntax
 from rich.text import Text
 
+from tracegrade.cli.experiments import stdout_kept_clean
 from tracegrade.cli.options import Project, actor, project_options
 from tracegrade.cli.output import line, out, plain, print_json
 from tracegrade.evaluators.offline import promotion
@@ -56,7 +57,7 @@ def command(
     The case is written only if it fails on the run that it came from.
     """
     request = Request(to, name, note, _stated(**stated))
-    with project.store() as store:
+    with project.store() as store, stdout_kept_clean():
         done = promotion.promote(store, project.config, bad_id, suite, trace, request, actor())
     if as_json:
         return print_json(done)

@@ -130,6 +130,8 @@ class _Representer(RoundTripRepresenter):
             style = '"'  # left to itself, the library writes some of these so that they read back changed
         elif "\n" in data:
             style = '"' if " \n" in data or data.removesuffix("\n")[-1].isspace() else "|"
+        elif "，" in data or "、" in data:
+            style = '"'  # bare in a list, it would be refused as a mistyped comma
         return self.represent_scalar("tag:yaml.org,2002:str", data, style=style)
 
     def sequence(self, data: list[Any]) -> Any:

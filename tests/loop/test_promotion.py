@@ -125,6 +125,13 @@ def test_a_tool_that_raised_raises_again_whatever_the_model_was_told(spans):
     assert (call.result, call.error) == (None, "TimeoutError: no reply in 30 s")
 
 
+def test_text_that_looks_like_syntax_stays_text(spans):
+    prompt = 'Fill {set}, {origin} and {"a": 1}'
+    shop(GET, "", world={"get_order": ["a，b", "“c”"]})(prompt)
+    (case,) = drafted(spans.run(), "empty_answer").tasks
+    assert (case.prompts, case.set, case.replay.calls[0].result) == ([prompt], "capability", ["a，b", "“c”"])
+
+
 def test_earlier_turns_that_would_hide_the_failure_are_left_out(spans):
     shop("Your order is paid.")("Is it paid?")
     first = spans.run()
@@ -242,6 +249,7 @@ def test_monitors_and_own_graders_go_with_the_case(cli, ingest, spans):
         "from tracegrade import Deduction, grader\n"
         "@grader()\n"
         "def looks_first(run):\n"
+        "    print('grading')\n"
         "    if run.tool_calls[0].name != 'get_order':\n"
         "        yield Deduction(points=100, reason='refunded before reading the order')\n"
         "@grader()\n"
@@ -257,7 +265,7 @@ def test_monitors_and_own_graders_go_with_the_case(cli, ingest, spans):
     }
     shop(REFUND, GET, "There you go, dude, and goodbye.", world=WELL)()
     bad = ingest({"graders": ["rules"], "monitors": [{"expected_behavior": expected}]})
-    assert cli("badcases", "promote", bad, "--suite", "evals/s.yaml").code == 0
+    assert cli("badcases", "promote", bad, "--suite", "evals/s.yaml", "--json").json["added"]
     suite = suites.load(Path("evals/s.yaml"))
     assert suite.tasks[0].graders == ["../rules.py:looks_first"]
     assert replayed(suite, spans, [GET, REFUND, "There you go."]).score == 100
