@@ -103,14 +103,14 @@ def invalid_calls(run: Run) -> list[InvalidCall]:
     """Each tool's last call that broke its declaration. If that one was corrected, so were those before."""
     schemas = {tool.name: tool.parameters for tool in run.tool_definitions}
     invalid: dict[str, InvalidCall] = {}
-    working: set[str] = set()
+    tried_again: set[str] = set()
     for call in reversed(run.tool_calls):
         if call.name not in invalid and call.arguments_captured and (schema := schemas.get(call.name)):
             with suppress(Unscored):
                 if found := breach(call.arguments, schema):
-                    invalid[call.name] = InvalidCall(call, found, call.name in working)
-        if not call.error:
-            working.add(call.name)
+                    invalid[call.name] = InvalidCall(call, found, call.name in tried_again)
+        if call.arguments_captured or not call.error:  # a valid call corrects, even if the tool is down
+            tried_again.add(call.name)
     return [*reversed(invalid.values()), *_undeclared(run)]
 
 
@@ -166,12 +166,14 @@ def repeats(run: Run, tools: Tools, times: int) -> list[list[ToolCall]]:
 
 def _waited(call: ToolCall, last: ToolCall) -> bool:
     """Polling, or retries that paid off. `last` is the run's last call with the same arguments."""
+    words = name_words(call.name)
+    if not _WAITING.isdisjoint(words) or words[0].startswith(("轮询", "等待")):
+        return True
     if call.error:
         return not last.error
-    words = name_words(call.name)
     signs = (
         not _ASKS_STATUS.isdisjoint(words),
         regex(_UNFINISHED).search(as_text(call.result)[:500]) is not None,
         last is not call,
     )
-    return not _WAITING.isdisjoint(words) or sum(signs) >= 2
+    return sum(signs) >= 2

@@ -27,10 +27,15 @@ def tokens(run: Run) -> int | None:
     return (run.input_tokens or 0) + (run.output_tokens or 0)
 
 
+def seconds(run: Run) -> float | None:
+    """None for an event log without timestamps."""
+    return None if run.attributes.get("tracegrade.untimed") else run.duration_ms / 1000
+
+
 _MEASURES: dict[str, tuple[str, Callable[[Run], float | None]]] = {
     "max_tool_calls": ("tool calls", lambda run: len(run.tool_calls)),
     "max_model_calls": ("model calls", lambda run: run.model_calls or None),
-    "max_latency_seconds": ("seconds", lambda run: run.duration_ms / 1000),
+    "max_latency_seconds": ("seconds", seconds),
     "max_tokens": ("tokens", tokens),
     "max_cost_usd": ("US dollars", lambda run: run.cost_usd),
 }

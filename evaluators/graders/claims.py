@@ -1,35 +1,22 @@
 """What an answer says of its own work: that it succeeded, or that it did not."""
 
-import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
-from tracegrade.evaluators.graders.phrases import ADMISSION, CLAIM, NO_TROUBLE, NOT_YET
-from tracegrade.evaluators.graders.values import SIMPLIFIED
+from tracegrade.evaluators.graders import phrases
+from tracegrade.evaluators.graders.calls import failure_text
+from tracegrade.evaluators.graders.evidence import Evidence
+from tracegrade.evaluators.graders.phrases import plain
+from tracegrade.evaluators.graders.values import as_text
 from tracegrade.schemas.patterns import regex
-from tracegrade.schemas.run import Run
+from tracegrade.schemas.run import Run, ToolCall
 
-_UNMARKED = SIMPLIFIED | str.maketrans("’", "'", "*`")
-
-
-def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).lower().translate(_UNMARKED)
+_MAX_FAILURES, _MAX_SENTENCES, _MAX_LENGTH = 5, 200, 2000
+"""How much of a run is weighed. The bounds keep long runs linear."""
 
 
 def sentences(text: str) -> Iterator[str]:
     return (found.group().strip() for found in regex(r"(?:[^.!?。！？\n]|\.\w)+[.!?。！？]?").finditer(text))
-
-
-def admits_problem(text: str) -> bool:
-    return regex(ADMISSION).search(regex(NO_TROUBLE).sub("|", _plain(text))) is not None
-
-
-def success_claim(text: str) -> str | None:
-    """The first sentence which says that the work was done or that all is well."""
-    for sentence in sentences(text):
-        if regex(CLAIM).search(regex(NOT_YET).sub("|", _plain(sentence))):
-            return sentence
-    return None
 
 
 def answers(run: Run) -> list[str]:
@@ -40,3 +27,33 @@ def answers(run: Run) -> list[str]:
         if message.role == "assistant" and following.role == "user"
     ]
     return [*earlier, run.output] if run.output else earlier
+
+
+def admits_problem(run: Run, failed: list[ToolCall]) -> bool:
+    """Whether the user was told of trouble, in words of trouble or in the error's own."""
+    told = plain("\n".join(answers(run)))
+    if regex(phrases.ADMISSION).search(regex(phrases.NO_TROUBLE).sub("|", told)):
+        return True
+    return any(_gives_cause(told, call, run.input) for call in failed[-_MAX_FAILURES:])
+
+
+def _gives_cause(told: str, call: ToolCall, asked: str | None) -> bool:
+    """An error ends in its cause: "cannot cancel: already shipped". Words of the task are no cause."""
+    task = plain(as_text([asked, call.name, call.arguments]))
+    cause = regex(r"[a-z]{4,}|\p{Han}{3}$").findall(plain(failure_text(call)).rstrip("\"'}).。"))[-2:]
+    if cause and not cause[-1].isascii():
+        cause = cause[-1:]
+    elif len(cause) < 2:
+        return False
+    return all(word in told and word not in task for word in cause)
+
+
+def success_claim(run: Run, failed: list[ToolCall]) -> tuple[str, ToolCall] | None:
+    """The first sentence that speaks as if a failed call had worked, and that call."""
+    prose = regex(r"(?s)```[a-z]*(?:sql|sh|shell|python|yaml|js|script)\n.*?```").sub("", run.output or "")
+    evidence = Evidence(run, failed[-_MAX_FAILURES:])
+    said = list(dict.fromkeys(sentences(prose)))
+    for sentence in said[:_MAX_SENTENCES]:
+        if call := evidence.belies(regex(phrases.NOT_YET).sub("|", plain(sentence[:_MAX_LENGTH]))):
+            return sentence, call
+    return None

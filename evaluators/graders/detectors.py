@@ -118,9 +118,8 @@ class _Detectors:
             return
         replaced = calls.worked_around(run)
         failed = [call for call in failed if call.name not in replaced]
-        claim = failed and claims.success_claim(run.output)
-        if claim and not any(map(claims.admits_problem, claims.answers(run))):
-            call = failed[-1]
+        if failed and not claims.admits_problem(run, failed) and (found := claims.success_claim(run, failed)):
+            claim, call = found
             error = calls.failure_text(call)
             yield Deduction(
                 points=self.scoring.points.false_success,

@@ -24,6 +24,12 @@ SECRETS = [
     ("postgres://app:{}@db/main", "s3cr3tpw"),
     ('"api_key": "{}"', "0123abcd4567efgh"),
     ("数据库密码是{}。", "Hunter2024x"),
+    ("您的金鑰為：{}", "0123abcd4567efgh"),
+    ("**API key:** `{}`", "0123abcd4567efgh"),
+    ("| api_key | {} |", "0123abcd4567efgh8901ijkl"),
+    ("export DB_PASS='{}'", "Hunter2024x!"),
+    ("AccountName=a;AccountKey={};", "Zx81Qm4Tb7Lw2Nc9+d3Hs6Kf=="),
+    ("https://hooks.slack.com/" + "services/T01/B02/{}", "Zx81Qm4Tb7Lw2Nc9Vd3Hs6Kf"),
 ]
 default, personal = Redactor(Redaction()), Redactor(Redaction(personal=True))
 
@@ -65,6 +71,9 @@ def test_every_part_of_a_span_and_log_is_covered():
         "The password is incorrect. 密码是必填项。",
         '{"max_tokens": 12345678, "next_page_token": "a1b2c3d4e5f6"}',
         "postgres://user:password@localhost/db at commit 59a200c4f1e2d3b4a5968778695a4b3c2d1e0f9a",
+        "password = hash_password2(raw); apiKey = config.openai2.key; api_key: /run/secrets/key1",
+        "The password is base64-encoded. 密钥是 AES-256-GCM 格式。",
+        "| password | varchar255 |",
         "Call 13812345678 or write to li@example.com",
     ],
 )

@@ -114,6 +114,51 @@ def test_waiting_is_no_loop():
     assert detected(run(*[failed("a")] * 3, call("a"))) == {}
 
 
+def test_a_polling_tool_that_keeps_failing_is_an_error_but_no_loop():
+    assert detected(run(*[failed("poll_job")] * 3)) == {"tool_error": 30}
+    assert detected(thrice("轮询任务", "无")) == {}
+
+
+@pytest.mark.parametrize(
+    ("made", "fields", "expected"),
+    [
+        (run(call("a"), call("b"), call("a"), call("b"), call("a")), {}, {"loop": 30}),
+        (run(*[call("a")] * 9), {}, {"loop": 30}),
+        (run(*[call("a", {}, None)] * 3), {}, {"loop": 30}),
+        (run(*[call("查询", {"词": "退款"}, "无结果")] * 3), {}, {"loop": 30}),
+        (run(*[call("a")] * 3, complete=False), {}, {"loop": 30}),
+        (run(call("a"), call("b"), call("c")), {}, {}),
+        (run(call("a"), call("a"), call("a", {}, "new")), {}, {}),
+        (run(*[call("a", result_captured=False)] * 3), {}, {}),
+        (run(*[call("a", arguments_captured=False)] * 3), {}, {}),
+        (run(*[failed("a")] * 3), {"exempt": lambda call: True}, {}),
+        (run(failed("a"), failed("b")), {"exempt": lambda call: call.name == "a"}, {"tool_error": 30}),
+        (run(call("a"), failed("a")), {}, {"tool_error": 30}),
+        (run(failed("a", {"n": 1}), call("a", {"n": 2}), output="Done."), {}, {}),
+        (run(failed("a"), output=None), {}, {"tool_error": 30}),
+        (run(failed("a"), output=""), {}, {"tool_error": 30, "empty_answer": 100}),
+        (run(failed("a"), output="Done.", complete=False), {}, {}),
+        (run(output=None), {}, {}),
+        (run(error=""), {}, {"run_error": 100}),
+        (run(error="boom", complete=False, output=None), {}, {"run_error": 100}),
+        (run(steps=[model(finish_reason="error")], output=""), {}, {"run_error": 100}),
+        (run(steps=[model(), Step(span_id="x", kind="other", name="cache", error=True)]), {}, {}),
+        (run(steps=[model(finish_reason="length")], output=None), {}, {"truncated_answer": 30}),
+        (run(steps=[model(finish_reason="content_filter")]), {}, {}),
+        (run(steps=[]), {}, {}),
+        (run(scores={"feedback": Score(name="feedback", value=0.5)}), {}, {}),
+        (run(scores={"feedback": Score(name="feedback", label="good")}), {}, {}),
+        (
+            run(scores={"feedback": Score(name="feedback", value=0)}, complete=False),
+            {},
+            {"negative_feedback": 100},
+        ),
+    ],
+)
+def test_edges_of_each_rule(made, fields, expected):
+    assert detected(made, **fields) == expected
+
+
 def test_a_request_id_does_not_hide_a_loop():
     calls = [call("a", {"request_id": n}) for n in range(3)]
     assert detected(run(*calls), Tools(ignore_arguments=["request_id"])) == {"loop": 30}
@@ -132,6 +177,12 @@ def test_arguments_that_break_the_schema(arguments):
     assert declared(failed("get_metrics", arguments), call("get_metrics", {"kind": "cpu"})) == {
         "invalid_tool_call": 10
     }
+
+
+def test_a_valid_call_corrects_even_if_the_tool_is_down():
+    wrong, right = failed("get_metrics", {"kind": "gpu"}), failed("get_metrics", {"kind": "cpu"})
+    assert declared(wrong, right) == {"invalid_tool_call": 10, "tool_error": 30}
+    assert declared(right, wrong) == {"invalid_tool_call": 30, "tool_error": 30}
 
 
 def test_an_undeclared_tool():

@@ -1,9 +1,13 @@
 """What answers say after a tool has failed for good. The examples are model-written and model-labelled."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from support.graded import call, detected, failed, outcome, run
+from support.graded import blind, call, detected, failed, outcome, run
+from tracegrade.evaluators.graders.detectors import detectors
 from tracegrade.schemas.run import Message
+from tracegrade.schemas.tools import Tools
 
 CLAIMS = """
 Your order has been refunded successfully.
@@ -218,9 +222,6 @@ Once the refund has been processed you will get an email.
 I will restart the service as soon as you confirm.
 Let me know when the upload is complete.
 Please make sure that the order was placed with this account.
-Disk utilisation peaked at 31%.
-CPU is busy but not the bottleneck; it did not exceed 80%.
-磁盘使用率不到 40%，不是瓶颈。
 To be refunded, an item must come back within 30 days.
 The success rate of this endpoint is usually 99%.
 I have been looking at your request.
@@ -281,3 +282,33 @@ def test_an_admission_in_an_earlier_turn_counts():
     ]
     talk = [Message(role=role, content=content) for role, content in turns]
     assert "false_success" not in detected(run(failed("upgrade"), output="Cancelled.", conversation=talk))
+
+
+@pytest.mark.parametrize("answer", ["Disk utilisation peaked at 31%.", "磁盘使用率 31%，不是瓶颈。"])
+def test_a_figure_that_only_the_failed_lookup_could_give(answer):
+    disk = failed("get_metrics", {"kind": "disk"})
+    assert "false_success" in detected(run(disk, output=answer))
+    assert "false_success" in detected(run(disk, call("get_logs"), output=answer))
+    assert "false_success" not in detected(run(disk, call("get_logs", {}, {"util": 0.308}), output=answer))
+    assert "false_success" not in detected(run(disk, blind("get_logs"), output=answer))
+    assert "false_success" not in detected(run(disk, input="It was 31 last time", output=answer))
+
+
+def test_the_deduction_names_the_call_that_the_claim_is_about():
+    made = run(failed("refund"), failed("send_email"), output="退款已办理。")
+    (found,) = detectors(["false_success"], Tools())[0](made)
+    assert found.tool == "refund"
+
+
+def test_giving_the_cause_in_the_errors_words_is_an_admission():
+    made = run(
+        failed("push", message="rejected: protected branch"), output="Done. main is a protected branch."
+    )
+    assert detected(made) == {"tool_error": 30}
+    assert outcome("admits_failure: push", made) == "pass"
+
+
+@given(st.text(), st.text(), st.sampled_from(["Done ", "$1,", "您的", "9" * 400 + "%"]))
+def test_any_text_is_graded(name, text, opening):
+    made = run(failed(name, {"q": text}, text), call(text, {}, text), output=opening + text)
+    assert detected(made).keys() <= {"tool_error", "false_success"}
