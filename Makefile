@@ -4,6 +4,8 @@ SOURCES := $(sort $(shell find app collector evaluators schemas store -type f -n
 # Strict mode links each file into one `tracegrade` tree that mypy can follow, so a new file needs a reinstall.
 LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
 INSTALL := $(BIN)/pip install --quiet --config-settings editable_mode=strict --editable
+# Tests start many Python processes, and each would otherwise compile every module afresh.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint install generate bench judge-live clean
 

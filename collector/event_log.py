@@ -46,6 +46,8 @@ def read(path: Path, lines: list[tuple[int, Json]]) -> Batch:
 
     root = add("invoke_agent", times[0], {"gen_ai.operation.name": "invoke_agent"})
     root.end_ns = times[-1]
+    if not any(entry.timestamp for entry in entries):
+        root.attributes["tracegrade.untimed"] = True  # so that no grader trusts its duration
     waiting: list[tuple[Entry, Span]] = []
     for (number, _), entry, time_ns in zip(lines, entries, times, strict=True):
         match entry.type:

@@ -1,11 +1,13 @@
 """The routes that each role serves."""
 
+import warnings
 from importlib.metadata import version
 from typing import Literal
 
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from pydantic.warnings import UnsupportedFieldAttributeWarning
 
 from tracegrade import pages
 from tracegrade.collector.receivers import Receiver
@@ -19,6 +21,8 @@ Role = Literal["all", "collector", "evaluator", "web"]
 
 
 def application(store: Store, config: Config, role: Role, receiver: Receiver, metrics: Metrics) -> FastAPI:
+    # FastAPI hides this false alarm itself, but in a way that fails when two threads build routes at once.
+    warnings.filterwarnings("ignore", category=UnsupportedFieldAttributeWarning)
     # The interactive docs load from a CDN, so only the OpenAPI document is served.
     app = FastAPI(
         title="tracegrade",
@@ -41,9 +45,8 @@ def application(store: Store, config: Config, role: Role, receiver: Receiver, me
         app.include_router(receiver.routes())
         app.include_router(api.sending)
     if role in ("all", "web"):
-        for router in api.router, review_api.router, getattr(pages, "router", None):
-            if router:
-                app.include_router(router)
+        for router in api.router, review_api.router, pages.router:
+            app.include_router(router)
     return app
 
 

@@ -1,7 +1,8 @@
 """What a config would have said of stored traffic."""
 
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from datetime import datetime
 
 from tracegrade.collector.limits import MAX_TRACE_RECORDS
@@ -46,7 +47,8 @@ class Backtest(Model):
 
 def regraded(store: Store, config: Config, since: datetime) -> Iterator[tuple[list[Row], list[Graded]]]:
     """Batches of stored rows, each with what the config makes of the same records now."""
-    Panel(config)  # a mistake in a grader shows now, not in a child process
+    with redirect_stdout(sys.stderr):
+        Panel(config)  # a mistake in a grader shows now, not in a child process
     with closing(Lane(config, Strikes())) as lane:
         for rows in runs.pages(store, runs.Filter(arrived_since=since)):
             ids = [row["trace_id"] for row in rows]

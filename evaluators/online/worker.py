@@ -1,11 +1,12 @@
 """The streaming evaluator: takes due traces off the queue, in batches, and gives each a verdict."""
 
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from queue import LifoQueue
 
 from tracegrade.collector.limits import MAX_TRACE_RECORDS
@@ -35,7 +36,8 @@ class Worker:
         lanes: int | None = None,
         on_scored: Callable[[list[Row]], None] = lambda rows: None,
     ) -> None:
-        Panel(config)  # a mistake in a grader shows now, not in a child process
+        with redirect_stdout(sys.stderr):
+            Panel(config)  # a mistake in a grader shows now, not in a child process
         lanes = min(max(2, (os.cpu_count() or 2) - 1), 6) if lanes is None else lanes
         strikes = Strikes()
         self._lanes = [Lane(config, strikes) for _ in range(lanes)]

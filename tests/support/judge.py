@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -24,7 +25,7 @@ class Http:
     headers: dict = field(default_factory=dict)
 
 
-HANG, DRIP = object(), object()
+HANG, DRIP = Enum("Misbehaviour", "HANG DRIP")
 
 
 def completion(content, finish_reason="stop", **message):
