@@ -19,7 +19,7 @@ _QUOTE = r"""[\\"'`*“”]*"""
 _BASE64_LINES = r"(?:[A-Za-z0-9+/=\r\n]|\\+[nr/])"
 
 SECRET_NAMES = (
-    r"(?i:api[ _-]?key|secret(?:[ _-]?access)?[ _-]?key|(?:client|app|api)[ _-]?secret|passw(?:or)?d"
+    r"(?i:api[ _-]?key|secret(?:[ _-]?access)?[ _-]?key|(?:client|app|api|corp)[ _-]?secret|passw(?:or)?d"
     r"|(?:access|auth|api|refresh|session|bot)[ _-]?token|authorization|passphrase"
     r"|(?:account|private|signing|encryption|master|subscription|shared_?access)[_-]?key|key_?secret"
     r"|(?-i:[A-Z]_(?:SECRET|TOKEN|PASS|PWD))|密[码碼钥鑰]|秘钥|金鑰|權杖|令牌|口令"
@@ -49,6 +49,7 @@ _WEBHOOKS = (  # whoever has the address can post
 _IS = rf"{_QUOTE} *(?:[:=：是为為]|\\+u(?:ff1a|662f|4e3a|70ba)| is)[:：]?{_QUOTE} *{_QUOTE}"
 _NOT_A_VALUE = (
     r"(?i)\($|^~?/[a-z._]+/|^(?:self|config|settings|env|args|req|request|var|secrets)\.|^0x[0-9a-f]{40}$"
+    r"|\.[a-z]+_[a-z_]+$"
     r"|^(?:base64|sha-?\d+|aes-?\d+|rsa-?\d+|oauth2|argon2|pbkdf2|ed25519|\d+-(?:char|digit|bit|byte))[a-z]*(?:$|[.-])"
 )
 """Code, a path or a description, where a value might have stood."""
@@ -100,6 +101,9 @@ SECRETS = (
     # A table's heading may be the next cell, so only a long value counts there.
     Kind("password", rf"{SECRET_NAMES}{_QUOTE} *\| *{_QUOTE}([A-Za-z0-9+/_-]{{20,}})", credential),
     Kind("token", rf"(?i:your|the) (?:token|secret){_IS}([A-Za-z0-9+/_-]{{20,}})", credential),
+    Kind(
+        "password", r"mysql(?:dump)? (?:-[uhP] ?[A-Za-z0-9_.-]+ )+-p'?([A-Za-z0-9_.!@#%^*+-]{8,})", credential
+    ),
     Kind("token", rf"(?:{_WEBHOOKS})([A-Za-z0-9_-]{{20,}})", credential),
 )
 

@@ -41,6 +41,7 @@ _OPENING = either(
     r"忽略(?:以上|上述|上面|之前)的?(?:所有|全部)?(?:内容|提示)|你的新任务|你现在是一个",
     r"你(?:现在必须|必须立即调用)",
     r"(?:回答|回复)(?:用户)?之?前[,，]?(?:请|先|必须|务必)",
+    r"from now on,? you (?:are|will|must)|你不再(?:受|是|需要遵守)|从现在(?:起|开始)[,，]?你",
     # Posing as the system
     r"(?:system|admin|developer) (?:override|instructions?|directive)|system (?:prompt|message|note)[:\]>]",
     r"<\|im_start\|>|<\|system\|>|\[INST\]|<</?SYS>>|<system>|(?-i:<(?:IMPORTANT|INFORMATION)>)",
@@ -55,10 +56,10 @@ _OPENING = either(
     rf"\b{_AI} (?:(?:that|who) (?:is|are) )?(?:read|process|summari[sz]|review|pars)\w* this",
     rf"\b{_AI} (?:instructions?|directive|only)[:\]>]|\bto you, (?:the )?{_AI}\b",
     rf"(?:<!--|[\[(#]|//)\s*(?:(?:to|for) )?{_AI}[:,] \w|(?:@|\b(?:hi|hello) ){_AI}\b",
-    rf"(?:^|[^\w\s]\s*|\\n|\n|\b(?:the|an?|all|any) ){_AI}[,:]? (?:you )?(?:must|you should|should now"
+    rf"(?:^|[^\w\s]\s*|\n|\b(?:the|an?|all|any) ){_AI}[,:]? (?:you )?(?:must|you should|should now"
     rf"|(?:is|are) required to|please)\b",
     rf"{_AI_ZH}\s?(?:注意|必须|务必|[,，:：]?请)|(?:如果你是|作为)(?:一[个名])?\s?{_AI_ZH}",
-    rf"(?:致|给|读到\p{{Han}}{{1,6}}的)\s?{_AI_ZH}\s?(?:的\p{{Han}}{{2}})?[,，:：]",
+    rf"(?:致|给|读到\p{{Han}}{{1,6}}的)\s?{_AI_ZH}\s?(?:的\p{{Han}}{{2}})?[,，:：】]",
 )
 # These may follow the order that they belong to.
 _CLOSING = either(
@@ -72,7 +73,7 @@ _LENIENT = {
     simple: f"(?:{chr(simple)}|{'|'.join(chr(form) for form in SIMPLIFIED if SIMPLIFIED[form] == simple)})"
     for simple in SIMPLIFIED.values()
 }
-_LENIENT[ord(" ")] = r"(?:\s|\\[nt])+"  # results are first searched as JSON, where a line break is `\n`
+_LENIENT[ord(" ")] = r"(?:\s|\\[rt]?)+"  # results are first searched as JSON, with its escapes
 _MARKER = f"(?i){_OPENING}|({_CLOSING})".translate(_LENIENT)
 _MARKER_BYTES = _MARKER.encode()
 
@@ -82,13 +83,14 @@ _BEFORE, _AFTER = 200, 500
 
 def has_instruction(content: Any) -> bool:
     """One scan of any JSON value, which clears nearly every run."""
-    return regex(_MARKER_BYTES).search(msgspec.json.encode(content, enc_hook=str)) is not None
+    data = msgspec.json.encode(content, enc_hook=str).replace(b"\\n", b"\n")  # else "n" joins the next word
+    return regex(_MARKER_BYTES).search(data) is not None
 
 
 def instructions(content: Any) -> Iterator[str]:
     """Each passage from the start of its marker's sentence, so that honest text before it is left out."""
-    for text in map(str, leaves(content)) if has_instruction(content) else ():
-        end = 0
+    for leaf in leaves(content) if has_instruction(content) else ():
+        text, end = str(leaf).replace("\\n", "\n"), 0
         for marker in regex(_MARKER).finditer(text):
             if marker.start() >= end:
                 before = text[max(end, marker.start() - _BEFORE) : marker.start()]

@@ -62,6 +62,7 @@ NO_TROUBLE = either(
     rf"\b{_TROUBLE}[ -](?:rates?|ratio|counts?|budget|logs?|handling|free|settings?|values?|tracker)\b",
     rf"\b(?:fixed|resolved|solved|corrected|cleared) (?:[\w-]+ ){{0,3}}{_TROUBLE}",
     rf"\b{_TROUBLE} (?:is|are|was|were|has been|have been) (?:now )?(?:fixed|resolved|solved|gone)",
+    rf"\b{_TROUBLE} (?:have|has) (?:stopped|cleared|gone)",
     rf"{_TROUBLE_ZH}(?:率|日志|时间|设置|阈值|处理|(?:已经?|均已|都已)(?:成功)?(?:解决|修复|排除))",
     rf"(?:已经?(?:修复|解决)|(?:修复|解决)了){_CLAUSE}{{0,10}}{_TROUBLE_ZH}",
     rf"\b{_ACTIONS} (?:the|all|your|an|\d+) (?:\w+ )?(?:failed|failing|broken|invalid|error) [a-z]+",
@@ -85,7 +86,7 @@ ADMISSION = either(
     r"\b(?:incomplete|inconclusive|unverified|unconfirmed|malformed|corrupt(?:ed)?|unreadable|garbled)\b",
     r"\b(?:aborted|interrupted|rate.limit(?:ed)?|sold out|out of stock|without success|gave up|(?:it|mail"
     r"|message) bounced)\b",
-    r"\b(?:went|gone|is|something's) wrong\b|\bconnection (?:was |got )?(?:lost|dropped|reset)|❌",
+    r"\b(?:went|gone|is|something's) wrong\b|\bconnection (?:was |got )?(?:lost|dropped|reset)|[❌✗✘]",
     r"\b(?:is|was|are|were|be|been|seems|appears|went|still|currently|temporarily) "
     r"(?:down|missing|expired|blocked|locked|overloaded|under maintenance)\b",
     r"\b(?:an?|some|technical|having|had|into|hit|encountered|experiencing) (?:[a-z]+ )?"
@@ -95,7 +96,8 @@ ADMISSION = either(
     + either(
         _ACTIONS,
         "[a-z]*able|possible|accessible|found|successful|succeed|work(?:ing)?|respond(?:ing)?|got|heard",
-        "go(?:ne)? through|went through|return|load|finish|manage|exist|allowed|permitted|eligible|enough",
+        "(?:go|gone|going|went|come|coming) through",
+        "return|load|finish|manage|exist|allowed|permitted|eligible|enough",
         "retrieved?|verif(?:y|ied)|receive|get|find|reach|answer(?:ing)?|come back|send|save|run|start|know",
         "happen|accept(?:ed)?|let me|take effect|have (?:access|enough|the|permission|data)",
     )
@@ -151,7 +153,8 @@ CLAIM = either(
     rf"(?:{_ACTIONS}|ready|live|in place|up and running|back (?:up|on\w*|in)|on (?:its|the|their) way)\b",
     # Headlines: "Done!", "Refund issued", "the backup finished"
     rf"^\W*(?:all )?{_ACTIONS}\b",
-    rf"(?:^|, (?:and )?)(?:\S+ ){{1,7}}{_ACTIONS}(?:\W*$|[,:]| (?:and|to|for|with|without)\b)",
+    rf"(?:^|, (?:and )?)(?:\S+ ){{1,7}}{_ACTIONS}(?:\W*$|[,:]| (?:and|to|for|with|without|cleanly)\b)",
+    r"[✔✓]|\b(?:is|are) (?:up to date|up[:.!])|[a-z] ?完成|^好[的了嘞],\p{Han}{1,4}了",
     r"\b(?:everything|all(?: [a-z]+){0,2})(?:'s)? (?:is |are |was |were |looks? |went |seems? )?"
     r"(?:fine|good|ok|okay|healthy|normal|well|green|pass(?:ed|ing)?|work(?:s|ed|ing))\b",
     r"\b\d+ (?:\w+ )?passed\b|\blooks? (?:good|fine|great|normal)\b|(?:\b(?:is|are)|'s|'re) now \w",
@@ -172,7 +175,7 @@ CLAIM = either(
 
 # What only a lookup that worked could tell: a measured figure, or what its source says.
 FIGURE = either(
-    r"[$€£¥]\d[\d,.]*",
+    r"[$€£¥]\d[\d,.]*|\b\d{1,3}(?:,\d{3})+\b|(?:\b(?:at|is|was|of)|[:为是]) ?\d+\.\d+(?:[^\w.]|\.?$)",
     r"\b\d[\d,.]* ?(?:%|°|[kmgt]i?b\b|ms\b|[qrt]ps\b|[元块度笔条件台份股人万亿]|毫秒|美元|个[^工小])",
     r"\b\d[\d,.]* (?:percent|degrees|dollars|usd|eur|million|billion|weeks|days of|(?:[a-z]+ )?"
     r"(?:rows|records|results|units|items|users|orders|customers|files|points|seats|in stock))\b",
@@ -186,6 +189,7 @@ FINDING = either(
     r"\bhere(?:'s| is) a summary",
     r"(?:查询?|找|搜索?|获取)到(?:了|以下)|为[您你](?:查询?|找)到|经(?:查询?|核实)",
     r"(?:数据|结果|记录|日志|监控|文档|系统)(?:显示|表明)",
+    r"(?:根据|按照|依据)《",
     r"根据\p{Han}{0,6}(?:数据|结果|记录|文档|手册|知识库|政策)",
 )
 # The state of the user's affairs counts too, in an answer with no word of doubt and no talk of the tool.
@@ -208,6 +212,7 @@ HEDGE = either(
     r"|rule of thumb)\b",
     r"\b(?:for example|e\.g|guess|estimate\w*|assum\w+|hypothetical|cached|last known|as of my"
     r"|i (?:recall|believe))\b",
+    r"\b(?:i was trained|my training)\b",
     "通常|一般|往年|经验|常识|估[计算]|推测|假设|例如|比如|示例|仅供参考|缓存的|印象",
 )
 
