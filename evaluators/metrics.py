@@ -11,6 +11,7 @@ from tracegrade.evaluators.graders.grader import Unscored
 from tracegrade.evaluators.graders.values import is_blank, named
 from tracegrade.schemas.baseline import Baseline
 from tracegrade.schemas.expectations import ExpectedBehavior
+from tracegrade.schemas.judge import Rubric, RubricScoring
 from tracegrade.schemas.metrics import Counts, Metric, MetricCategory, Metrics
 from tracegrade.schemas.run import Run
 from tracegrade.schemas.scoring import Scoring
@@ -34,6 +35,7 @@ def count(
     *,
     expected: ExpectedBehavior | None = None,
     baseline: Baseline | None = None,
+    rubric: Rubric | None = None,
     tools: Tools | None = None,
     optimal_steps: int | None = None,
     optimal_cost_usd: float | None = None,
@@ -58,7 +60,7 @@ def count(
     counts = Counts.model_validate(found)
     if expected and expected.code and not any(result.grader == "code" for result in verdict.unscored):
         counts.tests = len(expected.code.tests)
-        _add_code(counts, verdict, run is not None, scoring or Scoring())
+        _add_code(counts, verdict, run is not None, rubric, scoring or Scoring())
     return counts
 
 
@@ -107,12 +109,13 @@ def _steps(
     return found | {"right_calls": sum(named(name, list(right)) for name in made), "calls": len(made)}
 
 
-def _add_code(counts: Counts, verdict: Verdict, ran: bool, scoring: Scoring) -> None:
+def _add_code(counts: Counts, verdict: Verdict, ran: bool, rubric: Rubric | None, scoring: Scoring) -> None:
     graders = [deduction.grader for deduction in verdict.deductions]
     if ran and not any(name in graders for name in NOT_TESTED):
         counts.tests_passed = counts.tests - graders.count(FAILED_TEST)
+    low, high = (rubric.scoring if rubric else RubricScoring()).range("result_score")
     marks = [
-        mark / 100
+        (mark - low) / (high - low)
         for judgement in verdict.judgements
         if isinstance(mark := (judgement.reply or {}).get("result_score"), int | float)
     ]

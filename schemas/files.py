@@ -1,8 +1,7 @@
 """Reading the YAML that people write. A mistake is reported with its file, its line and a suggestion."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from hashlib import sha256
 from io import StringIO
@@ -11,19 +10,17 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML, MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml import MappingNode, Node, SequenceNode
 from ruamel.yaml.comments import CommentedMap
-from ruamel.yaml.constructor import ConstructorError, SafeConstructor
-from ruamel.yaml.error import YAMLError
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from tracegrade.schemas.errors import BadInput
+from tracegrade.schemas.yaml_syntax import editor, reader, syntax_errors
 
 M = TypeVar("M", bound=BaseModel)
 Place = Sequence[str | int]
 
 _MOST_MISTAKES = 10
-_ODD_ITEM = re.compile("[“‘].*[”’]|[ -~]+(?:[，、][ -~]+)+")
 
 
 def load_yaml(path: Path, model: type[M]) -> M:
@@ -33,12 +30,12 @@ def load_yaml(path: Path, model: type[M]) -> M:
 
 def parse_yaml(text: str, model: type[M], path: Path) -> M:
     """As `load_yaml`, for text that is not saved yet."""
-    with _syntax(path, text):
-        data = _reader().load(text)
+    with syntax_errors(path, text):
+        data = reader().load(text)
     try:
         return model.model_validate({} if data is None else data)
     except ValidationError as error:
-        raise BadInput(_mistakes(path, _reader().compose(text), model, error.errors())) from None
+        raise BadInput(_mistakes(path, reader().compose(text), model, error.errors())) from None
 
 
 def load_json(path: Path, model: type[M]) -> M:
@@ -53,19 +50,19 @@ def load_json(path: Path, model: type[M]) -> M:
 def load_editable(path: Path) -> Any:
     """A mapping that keeps its comments and quotes through `dump_editable`. Empty if there is no file."""
     text = read_text(path) if path.exists() else ""
-    with _syntax(path, text):
-        document = _editor().load(text)
+    with syntax_errors(path, text):
+        document = editor().load(text)
     return CommentedMap() if document is None else document
 
 
 def dump_editable(document: Any, like: Path) -> str:
     """The text of an edited document, indented as the file `like` is."""
-    editor, text = _editor(), StringIO()
+    yaml, text = editor(), StringIO()
     if like.exists():
         _, indent, offset = load_yaml_guess_indent(read_text(like))
         if offset is not None:
-            editor.indent(mapping=2, sequence=max(indent, offset + 2), offset=offset)
-    editor.dump(document, text)
+            yaml.indent(mapping=2, sequence=max(indent, offset + 2), offset=offset)
+    yaml.dump(document, text)
     return text.getvalue()
 
 
@@ -102,87 +99,8 @@ def suggest(word: object, choices: Iterable[str]) -> str:
 
 def mistake(path: Path, place: Place, message: str) -> BadInput:
     """The error for a value that was found to be wrong after loading."""
-    line, trail = _locate(_reader().compose(read_text(path)), place)
+    line, trail = _locate(reader().compose(read_text(path)), place)
     return BadInput(f"{path}:{line}: {_dotted(trail)}{message}")
-
-
-class _Spelled:
-    """A number such as `007` or `1.10`, which gives its spelling back where text is wanted."""
-
-    spelling: str
-
-    def __str__(self) -> str:
-        return self.spelling
-
-
-class _Int(_Spelled, int):
-    pass
-
-
-class _Float(_Spelled, float):
-    pass
-
-
-class _Constructor(SafeConstructor):
-    def number(self, node: Node) -> Any:
-        whole = str(node.tag).endswith("int")
-        value = self.construct_yaml_int(node) if whole else self.construct_yaml_float(node)
-        if str(value) == node.value:
-            return value
-        spelled = _Int(value) if whole else _Float(value)
-        spelled.spelling = node.value
-        return spelled
-
-    def sequence(self, node: SequenceNode) -> Any:
-        """`[a，b]` and `[“a”]` are each one odd item, which a list of what is forbidden would never find."""
-        for item in node.value if node.flow_style else ():
-            if isinstance(item, ScalarNode) and not item.style and _ODD_ITEM.fullmatch(item.value):
-                problem = (
-                    f"write {item.value} with plain commas and quotes, or put it in quotes if it is meant"
-                )
-                raise ConstructorError(problem=problem, problem_mark=item.start_mark)
-        return self.construct_yaml_seq(node)
-
-
-_Constructor.add_constructor("tag:yaml.org,2002:int", _Constructor.number)
-_Constructor.add_constructor("tag:yaml.org,2002:float", _Constructor.number)
-_Constructor.add_constructor("tag:yaml.org,2002:seq", _Constructor.sequence)
-for _tag in ("timestamp", "value"):  # traces are JSON, where a date is text
-    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", _Constructor.construct_scalar)
-
-
-def _reader() -> YAML:
-    reader = YAML(typ="safe", pure=True)
-    reader.Constructor = _Constructor
-    return reader
-
-
-def _editor() -> YAML:
-    editor = YAML()
-    editor.preserve_quotes = True
-    editor.width = 1 << 20
-    editor.indent(mapping=2, sequence=4, offset=2)
-    return editor
-
-
-@contextmanager
-def _syntax(path: Path, text: str) -> Iterator[None]:
-    try:
-        yield
-    except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        if "another document" in problem:
-            problem = "a file holds one document; remove this `---`"
-        elif "'\\t'" in problem:
-            problem += "; indent with spaces, not tabs"
-        elif mark and any(
-            sign in "\n".join(text.splitlines()[: mark.line + 1][-2:]) for sign in "\xa0\u3000："
-        ):
-            problem += "; look for a no-break space, or a full-width space or colon, here or just above"
-        elif any(sign in problem for sign in ("mapping values", "alias", "alphabetic", "block end")):
-            problem += "; check the indentation, and quote text that has `: ` or starts with `*` or `{`"
-        raise BadInput(f"{path}{f':{mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
 
 
 def _mistakes(path: Path, root: Node | None, model: type[BaseModel], errors: list[ErrorDetails]) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tracegrade.evaluators.graders.alignment import line_up, steps_of
 from tracegrade.evaluators.graders.calls import describe, require_all_calls
-from tracegrade.evaluators.graders.checks import tokens
+from tracegrade.evaluators.graders.checks import seconds, tokens
 from tracegrade.evaluators.graders.grader import Grader, Unscored
 from tracegrade.evaluators.graders.values import canonical, differences, named, without
 from tracegrade.schemas.baseline import AlignedStep, Baseline, BaselineStep
@@ -37,7 +37,7 @@ def capture(
         answer=run.output,
         files=sorted(files),
         started_at=run.started_at,
-        duration_ms=run.duration_ms,
+        duration_ms=0 if seconds(run) is None else run.duration_ms,
         model_calls=run.model_calls,
         tokens=tokens(run),
         cost_usd=run.cost_usd,
@@ -95,7 +95,7 @@ def _compare(
     calls -= sum(row.status == "extra" for row in rows)
     usual_calls = sum(not named(step.name, tools.ignore) for step in baseline.steps)
     yield from _overrun("tokens", tokens(run), baseline.tokens, scoring.tokens)
-    yield from _overrun("seconds", run.duration_ms / 1000, baseline.duration_ms / 1000, scoring.time)
+    yield from _overrun("seconds", seconds(run), baseline.duration_ms / 1000, scoring.time)
     yield from _overrun("tool calls", calls, usual_calls, scoring.calls)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tracegrade.evaluators import metrics
 from tracegrade.evaluators.graders import baseline as comparing
 from tracegrade.evaluators.graders import custom
-from tracegrade.evaluators.graders.checks import checks, tokens
+from tracegrade.evaluators.graders.checks import checks, seconds, tokens
 from tracegrade.evaluators.graders.detectors import detectors
 from tracegrade.evaluators.graders.grader import Grader
 from tracegrade.evaluators.offline import baselines, replaying, suites
@@ -122,6 +122,7 @@ class Grading:
                 verdict,
                 expected=self.case.expected_behavior,
                 baseline=self.baseline,
+                rubric=self.case.rubric,
                 tools=self.tools,
                 optimal_steps=self.case.optimal_steps,
                 optimal_cost_usd=self.case.optimal_cost_usd,
@@ -135,7 +136,8 @@ class Grading:
         return trial
 
     def _measure(self, trial: Trial, run: Run) -> None:
-        trial.duration_ms, trial.steps, trial.cost_usd = run.duration_ms, len(run.tool_calls), run.cost_usd
+        trial.duration_ms = None if seconds(run) is None else run.duration_ms
+        trial.steps, trial.cost_usd = len(run.tool_calls), run.cost_usd
         trial.model, trial.version, trial.tokens = run.model, run.version, tokens(run)
         # The runner hears the answer itself, so spans without messages may have hidden nothing.
         if run.output is None or not all(call.result_captured or call.error for call in run.tool_calls):

@@ -8,6 +8,7 @@ from tracegrade.evaluators.graders.checks import checks
 from tracegrade.evaluators.graders.detectors import detectors
 from tracegrade.evaluators.metrics import count, figures
 from tracegrade.evaluators.scoring import conclude, grade
+from tracegrade.schemas.judge import Rubric
 from tracegrade.schemas.metrics import Counts
 from tracegrade.schemas.scoring import Scoring
 from tracegrade.schemas.tools import Tools
@@ -102,5 +103,8 @@ def test_code_score():
     metrics = figures(counted(made, text, [judged], optimal_steps=1), Scoring())
     assert metrics.tests_passed == 0.5
     assert metrics.code_score == pytest.approx((2 * 0.5 + 1.5 * 0.8 + 0.5 + 1) / 5.5)
+    wider = Rubric(use="task_completed", scoring={"result_score": "0-200"})
+    metrics = figures(counted(made, text, [judged], rubric=wider), Scoring())
+    assert metrics.code_score == pytest.approx((2 * 0.5 + 1.5 * 0.4 + 1) / 4.5)
     assert figures(counted(made, text), Scoring()).code_score == pytest.approx((2 * 0.5 + 1) / 3)
     assert figures(counted(run(output="def f(:"), text), Scoring()).tests_passed == 0

@@ -146,17 +146,14 @@ def test_the_docs_commands_and_an_edited_export(cli, stored, tmp_path):
     assert load_yaml(tmp_path / "defaults.yaml", Config).review == Config().review
 
 
-@pytest.mark.parametrize(
-    ("row", "cause"),
-    [
+def test_an_import_takes_every_row_or_none(cli, stored, tmp_path):
+    for row, cause in (
         ("1.23E+31,pass", "line 3"),
         (",pass", "line 3"),
-        ("{0},pass", "opposite"),
-        ("{1},pass,1/2/26", "at is '1/2/26'"),
-    ],
-)
-def test_an_import_takes_every_row_or_none(cli, stored, tmp_path, row, cause):
-    (tmp_path / "labels.csv").write_text(f"Trace ID,Outcome,at\n{stored[0]},fail\n{row.format(*stored)}\n")
-    result = cli("review", "import", "labels.csv")
-    assert result.code == 2 and cause in result.err
+        (f"{stored[0]},pass", "opposite"),
+        (f"{stored[1]},pass,1/2/26", "at is '1/2/26'"),
+    ):
+        (tmp_path / "labels.csv").write_text(f"Trace ID,Outcome,at\n{stored[0]},fail\n{row}\n")
+        result = cli("review", "import", "labels.csv")
+        assert result.code == 2 and cause in result.err, row
     assert cli("review", "export", "--json").json == []

@@ -89,3 +89,16 @@ def test_with_a_judge_every_baseline_has_its_answer_compared_unless_turned_off(
     cases = run(*tasks, config={"judge": judge.config()}).cases
     assert [[j.grader for j in case.trials[0].judgements] for case in cases] == [["report"], []]
     assert "the approved answer" in judge.prompts[0]
+
+
+def test_an_event_log_without_timestamps_is_no_evidence_of_time(cli, suite, store, tmp_path):
+    def log(name, *times):
+        events = [{"type": "output", "content": "hi", "timestamp": time} for time in times]
+        (tmp_path / name).write_text("\n".join(map(json.dumps, events)))
+
+    log("untimed.jsonl", None, None)
+    log("slow.jsonl", "2026-05-02T08:00:00Z", "2026-05-02T08:00:09Z")
+    path = suite({"expected_behavior": {"limits": {"max_latency_seconds": 10}}})
+    assert cli("baseline", "approve", path, "case-1", "--file", "untimed.jsonl").code == 0
+    [case] = cli("score", path, "slow.jsonl", "untimed.jsonl", "--case", "case-1", "--json").json["cases"]
+    assert {(trial["duration_ms"], trial["score"]) for trial in case["trials"]} == {(9000, 100), (None, None)}

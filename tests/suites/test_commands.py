@@ -89,7 +89,7 @@ def test_selecting_cases_sets_and_variants(cli, suite, store):
     assert chosen("--case", "*-1") == [("case-1", "x"), ("case-1", "y")]
     assert chosen("--set", "capability", "--variant", "y") == [("case-2", "y")]
     assert cli("run", path, "--case", "case-1", "--set", "capability").code == 3
-    for mistaken in ("--case", "case1"), ("--variant", "z"), ("--agent", "a | b"), ("--resume", "nothing"):
+    for mistaken in ("--case", "case1"), ("--variant", "z"), ("--agent", "a 'b"), ("--resume", "nothing"):
         assert cli("run", path, *mistaken).code == 2
 
 

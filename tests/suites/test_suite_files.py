@@ -85,6 +85,7 @@ def test_an_empty_file_is_an_empty_mapping(tmp_path):
         ),
         ("trials: 1\ntools: {writes: [add_*，drop_*]}", ":2: not valid YAML: write add_*，drop_* with plain"),
         ("tools: {writes: [“add_*”]}", "plain commas and quotes"),
+        ("```yaml\ntrials: 1\n```", "remove the Markdown fence"),
         ("trials: 1\n---\n", ":2: not valid YAML: a file holds one document"),
         ("agent: {command: \"sh -c 'echo {prompt}'\"}", "must be a whole argument"),
         ('agent: {command: "a \'b"}', "No closing quotation"),

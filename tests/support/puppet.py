@@ -2,9 +2,9 @@
 
 import json
 import os
+import socket
 import sys
 import time
-from http.client import HTTPConnection
 
 
 class Puppet:
@@ -46,9 +46,12 @@ class Puppet:
         return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [root, *self.spans]}]}]})
 
     def export(self, endpoint):
-        connection = HTTPConnection(endpoint.removeprefix("http://"))
-        connection.request("POST", "/v1/traces", self.request(), {"content-type": "application/json"})
-        assert connection.getresponse().status == 200
+        """By hand, since importing http.client would take most of the puppet's time."""
+        (host, port), body = endpoint.removeprefix("http://").split(":"), self.request()
+        head = f"host: {host}:{port}\r\ncontent-type: application/json\r\ncontent-length: {len(body)}"
+        with socket.create_connection((host, int(port))) as connection:
+            connection.sendall(f"POST /v1/traces HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
+            assert connection.makefile("rb").readline().split()[1] == b"200"
 
     def _span(self, attributes):
         kinds = {str: "stringValue", int: "intValue", float: "doubleValue"}
