@@ -47,6 +47,8 @@ class ToolCall(Model):
     duration_ms: float = 0
     batch: int | None = None
     """Shared by the calls that one model reply asked for; their order means nothing."""
+    turn: int = 0
+    """In a run joined from a conversation's traces, how many turns came before its own."""
     arguments_captured: bool = True
     result_captured: bool = True
     raised: bool = False

@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import TypeVar
 
-from tracegrade.schemas.run import Message, Run
+from tracegrade.schemas.run import Run
 
 N = TypeVar("N", int, float)
 
@@ -51,17 +51,18 @@ def join(runs: list[Run]) -> Run:
             {tool.name: tool for run in runs for tool in run.tool_definitions}.values()
         )
 
-    batches, previous = 0, None
+    batches, turn, previous = 0, -1, None
     for run in runs:
-        offset = joined.duration_ms
+        offset, continues = joined.duration_ms, _continues(run, previous)
+        turn += not continues
         joined.steps += [step.model_copy(update={"start_ms": step.start_ms + offset}) for step in run.steps]
         for call in run.tool_calls:
             batch = None if call.batch is None else call.batch + batches
             joined.tool_calls.append(
-                call.model_copy(update={"start_ms": call.start_ms + offset, "batch": batch})
+                call.model_copy(update={"start_ms": call.start_ms + offset, "batch": batch, "turn": turn})
             )
         batches += max((call.batch + 1 for call in run.tool_calls if call.batch is not None), default=0)
-        joined.conversation += _new_messages(run, previous)
+        joined.conversation += run.conversation[1:] if continues else run.conversation
         joined.duration_ms += run.duration_ms
         joined.response_ids += run.response_ids
         joined.scores |= run.scores
@@ -88,10 +89,9 @@ def echoes(run: Run, other: Run) -> bool:
     )
 
 
-def _new_messages(run: Run, previous: Run | None) -> list[Message]:
+def _continues(run: Run, previous: Run | None) -> bool:
     """Without a root span every model call is a trace, and each repeats the question."""
-    repeats = previous and previous.ended_on_tool_call and run.input and run.input == previous.input
-    return run.conversation[1:] if repeats else run.conversation
+    return bool(previous and previous.ended_on_tool_call and run.input and run.input == previous.input)
 
 
 def _total(values: list[N | None]) -> N | None:

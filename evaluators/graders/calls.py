@@ -141,7 +141,7 @@ def _alike(name: str, other: str) -> bool:
 
 
 def repeats(run: Run, tools: Tools, times: int) -> list[list[ToolCall]]:
-    """Groups of `times` or more calls with one tool, arguments and result, unless they were waiting."""
+    """Groups of `times` or more calls with one turn, tool, arguments and result, unless they were waiting."""
     by_tool: dict[str, list[ToolCall]] = defaultdict(list)
     for call in run.tool_calls:
         if call.arguments_captured and (call.result_captured or call.error):
@@ -154,7 +154,9 @@ def repeats(run: Run, tools: Tools, times: int) -> list[list[ToolCall]]:
         last: dict[str, ToolCall] = {}
         for call in calls:
             arguments = canonical(without(call.arguments, tools.ignore_arguments))
-            groups[arguments, canonical([call.error, call.error_message, call.result])].append(call)
+            groups[arguments, canonical([call.turn, call.error, call.error_message, call.result])].append(
+                call
+            )
             last[arguments] = call
         found += [
             group

@@ -5,7 +5,7 @@ import pytest
 from support import captures
 from support.graded import blind, call, detected, failed, run
 from tracegrade.collector import files
-from tracegrade.collector.assembly import assemble
+from tracegrade.collector.assembly import assemble, join
 from tracegrade.evaluators.graders.detectors import NAMES, detectors
 from tracegrade.evaluators.scoring import grade
 from tracegrade.schemas.errors import BadInput
@@ -157,6 +157,14 @@ def test_a_polling_tool_that_keeps_failing_is_an_error_but_no_loop():
 )
 def test_edges_of_each_rule(made, fields, expected):
     assert detected(made, **fields) == expected
+
+
+def test_reading_one_order_in_each_turn_is_no_loop():
+    turns = [run(call("get_order", {"id": 1}), input=asked) for asked in ("Where?", "When?", "When?")]
+    assert detected(join(turns)) == {}
+    assert detected(join([*turns, thrice("get_order", "ok")])) == {"loop": 30}
+    rootless = [run(call("get_order", {"id": 1}), ended_on_tool_call=True)] * 3  # one turn in three traces
+    assert detected(join(rootless)) == {"loop": 30}
 
 
 def test_a_request_id_does_not_hide_a_loop():
