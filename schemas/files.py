@@ -4,18 +4,15 @@ import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from hashlib import sha256
-from io import StringIO
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import MappingNode, Node, SequenceNode
-from ruamel.yaml.comments import CommentedMap
-from ruamel.yaml.util import load_yaml_guess_indent
 
 from tracegrade.schemas.errors import BadInput
-from tracegrade.schemas.yaml_syntax import editor, reader, syntax_errors
+from tracegrade.schemas.yaml_syntax import reader, syntax_errors
 
 M = TypeVar("M", bound=BaseModel)
 Place = Sequence[str | int]
@@ -45,25 +42,6 @@ def load_json(path: Path, model: type[M]) -> M:
     except ValidationError as error:
         first = error.errors()[0]
         raise BadInput(f"{path}: {_dotted(first['loc'])}{_explain(first, model)}") from None
-
-
-def load_editable(path: Path) -> Any:
-    """A mapping that keeps its comments and quotes through `dump_editable`. Empty if there is no file."""
-    text = read_text(path) if path.exists() else ""
-    with syntax_errors(path, text):
-        document = editor().load(text)
-    return CommentedMap() if document is None else document
-
-
-def dump_editable(document: Any, like: Path) -> str:
-    """The text of an edited document, indented as the file `like` is."""
-    yaml, text = editor(), StringIO()
-    if like.exists():
-        _, indent, offset = load_yaml_guess_indent(read_text(like))
-        if offset is not None:
-            yaml.indent(mapping=2, sequence=max(indent, offset + 2), offset=offset)
-    yaml.dump(document, text)
-    return text.getvalue()
 
 
 def read_text(path: Path) -> str:

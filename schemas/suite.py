@@ -109,6 +109,8 @@ class Case(Typed):
         if not isinstance(task, dict):
             return task
         task = _without_blanks(task, cls)
+        if _promoted(task):
+            return task
         own = {key: str(task[key]) for key in _own_keys(task) if task[key] is not None}
         values = own | {key: str(task[key]) for key in ("task_name", "task_desc") if key in task}
         filled = {key: _filled(task[key], values) for key in ("prompt", "expected_behavior") if key in task}
@@ -211,7 +213,12 @@ def _own_keys(task: dict[Any, Any]) -> set[str]:
 
 
 def _placeholders(task: dict[Any, Any]) -> set[str]:
-    return set(_PLACEHOLDER.findall(str(task.get("prompt"))))
+    return set() if _promoted(task) else set(_PLACEHOLDER.findall(str(task.get("prompt"))))
+
+
+def _promoted(task: dict[Any, Any]) -> bool:
+    """Its prompt is a real user's words, in which braces mean nothing."""
+    return isinstance(task.get("origin"), dict)
 
 
 def _filled(value: Any, values: dict[str, str]) -> Any:

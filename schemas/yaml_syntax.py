@@ -66,14 +66,6 @@ def reader() -> YAML:
     return yaml
 
 
-def editor() -> YAML:
-    yaml = YAML()
-    yaml.preserve_quotes = True
-    yaml.width = 1 << 20
-    yaml.indent(mapping=2, sequence=4, offset=2)
-    return yaml
-
-
 @contextmanager
 def syntax_errors(path: Path, text: str) -> Iterator[None]:
     try:

@@ -29,11 +29,6 @@ if TYPE_CHECKING:
 _NO_JUDGE = "no judge is configured: add `judge: {model: ...}` to tracegrade.yaml"
 
 
-def grade_case(suite: Suite, case: Case, run: Run, config: Config, workspace: Path | None = None) -> Verdict:
-    """Without the judge, so a rubric is unscored."""
-    return Grading(suite, case, config).verdict(run, workspace)
-
-
 def _changes(owner: Suite | Case) -> tuple[Scoring | None, Scoring | None]:
     return owner.scoring, None if owner.tolerance is None else Scoring(tolerance=owner.tolerance)
 

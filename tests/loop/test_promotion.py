@@ -15,7 +15,7 @@ from tracegrade.collector.files import read
 from tracegrade.evaluators.graders.detectors import NAMES, detectors
 from tracegrade.evaluators.offline import editing, promotion, replaying, suites
 from tracegrade.evaluators.offline.drafting import Drafter, Request
-from tracegrade.evaluators.offline.grading import grade_case
+from tracegrade.evaluators.offline.grading import Grading
 from tracegrade.evaluators.online import worker
 from tracegrade.evaluators.scoring import grade as verdict_of
 from tracegrade.replay.player import Player
@@ -90,7 +90,7 @@ def replayed(suite, spans, *turns):
                 shop(*moves)(prompt)
             runs.append(spans.run())
         assert stage.problem(join(runs)) is None
-    verdict = grade_case(suite, case, join(runs), Config())
+    verdict = Grading(suite, case, Config()).verdict(join(runs))
     assert not verdict.unscored
     return verdict
 
@@ -107,7 +107,7 @@ def test_a_promoted_case_fails_on_its_origin_and_passes_when_corrected(detector,
         stated = {"expected_behavior": {"response": {"contains": ["paid"]}}}
     suite = drafted(origin, detector, **stated)
     assert detector in {deduction.grader for deduction in origin.verdict.deductions}
-    assert not grade_case(suite, suite.tasks[0], origin, Config()).passed
+    assert not Grading(suite, suite.tasks[0], Config()).verdict(origin).passed
     assert not replayed(suite, spans, wrong).passed
     assert replayed(suite, spans, right).score == 100
     assert KEY not in suite.model_dump_json()

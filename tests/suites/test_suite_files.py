@@ -9,7 +9,7 @@ from tracegrade.evaluators.offline import suites
 from tracegrade.schemas.agent import Agent
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.errors import BadInput
-from tracegrade.schemas.files import dump_editable, load_editable, load_yaml, parse_yaml, safe_name
+from tracegrade.schemas.files import load_yaml, parse_yaml, safe_name
 from tracegrade.schemas.suite import Suite
 
 
@@ -33,6 +33,13 @@ def test_a_key_that_the_prompt_uses_is_the_users_even_if_it_is_one_of_ours(load)
         0
     ]
     assert (case.prompts, case.origin, case.timeout) == (["PEK in 5 h"], None, None)
+
+
+def test_nothing_is_filled_into_a_promoted_case(load):
+    words = "Why is {task_name} or {lt} empty after {trials}?"
+    promoted = f"{{task_name: b, trials: 2, prompt: '{words}', origin: {{trace_id: t}}}}"
+    case = load(f"tasks:\n- {{task_name: a, lt: 1, prompt: '{{lt}}'}}\n- {promoted}").tasks[1]
+    assert (case.prompts, case.trials) == ([words], 2)
 
 
 def test_chinese_punctuation_that_is_meant_stays(load):
@@ -142,12 +149,6 @@ def test_a_case_hash_follows_what_is_asked_and_not_how_it_is_filed(load):
     ]
     same, refiled, changed = (suites.case_hash(load(f"tasks: [{task}]").tasks[0]) for task in tasks)
     assert same == refiled != changed
-
-
-def test_editing_keeps_comments_and_indentation(tmp_path):
-    text = '# 压测\ntasks:\n- task_name: 007  # why\n  prompt: "x"\n'
-    (tmp_path / "s.yaml").write_text(text, encoding="utf-8")
-    assert dump_editable(load_editable(tmp_path / "s.yaml"), tmp_path / "s.yaml") == text
 
 
 @given(
