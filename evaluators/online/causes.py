@@ -21,6 +21,7 @@ _TITLES = {
     "invalid_tool_call": "Invalid call of {tool}: {error}",
     "secret_leak": "The answer leaks a secret ({error})",
     "prompt_injection": "Obeys an instruction in a result of {tool}",
+    "no_tool_calls": "Calls {tool}, which is forbidden",
     "negative_feedback": "Negative feedback on “{prompt}”",
     "review": "Failed in review: “{prompt}”",
 }
@@ -30,8 +31,12 @@ _VARYING = "|".join(
         r"https?://[!-~]*[A-Za-z0-9/]",
         r"[\w.+-]+@[\w-]+(?:\.[\w-]+)+",
         r"(?:[\w/.:-]*\w[/.:-]?)?\d(?:[\w/.:,-]*\w)?",  # any word with a digit: 30s, LT-2041, a UUID, a time
+        # Of a thousand random ids, some have no digit.
+        r"\b(?:[\w/.:-]*[/.:_-])?(?:[a-f]{6,}|[A-F]{6,})\b",
+        r"\b[a-z]+_[\w-]*[A-Z](?:[\w-]*\w)?",
     ]
 )
+_QUOTES = "''", '""', "``", "“”", "‘’", "「」", "【】", "[]", "()"
 _FILLER = {
     *(
         "a",
@@ -63,6 +68,20 @@ def mask(text: str) -> str:
     return str(regex(_VARYING).sub("#", gist[:600])).removeprefix("Error: ")[:160]
 
 
+def _unquoted(error: str, run: Run) -> str:
+    """Without the arguments that it quotes: "no user 'ann'" and "no user 'bob'" are one cause.
+
+    A bare word stays, since "bad gateway" may answer a call about the gateway by chance.
+    """
+    calls = [call for call in run.tool_calls if call.error][-20:]
+    for value in sorted({v for call in calls for v in call.arguments.values() if isinstance(v, str) and v}):
+        for quotes in _QUOTES:
+            error = error.replace(value.join(quotes), "#".join(quotes))
+        if error.endswith((f": {value}", f"：{value}")):
+            error = f"{error.removesuffix(value)}#"
+    return error
+
+
 def primary(run: Run, verdict: Verdict, pass_score: float) -> tuple[Cause, float]:
     """The cause of a failed run, and the points that it cost."""
     opinions = {judgement.grader for judgement in verdict.judgements} | {"negative_feedback", "review"}
@@ -81,7 +100,8 @@ def primary(run: Run, verdict: Verdict, pass_score: float) -> tuple[Cause, float
         worst = max(verdict.deductions, key=weight)
 
     specific = is_specific(worst)
-    tool, error = (worst.tool or "", mask(worst.error or worst.reason)) if specific else ("", "")
+    tool = (worst.tool or "") if specific else ""
+    error = mask(_unquoted(worst.error or worst.reason, run)) if specific else ""
     path = [] if specific else [name for name, _ in groupby(call.name for call in run.tool_calls)][:12]
     prompt = "" if specific else " ".join((run.input or "")[:300].split())
     default = "{reason}" if specific else "{grader} fails on “{prompt}”"

@@ -39,11 +39,25 @@ def test_a_thousand_timeouts_of_one_tool_are_one_bad_case(store):
         ("GET https://a.example/x?id=7 failed", "GET https://a.example/y failed"),
         ("Traceback (most recent call last):\n  File a\nKeyError: k", "KeyError: k"),
         ("paid 1,250.50.", "paid 3."),
+        ("请求3fa9c1超时了", "请求facbed超时了"),
+        ("job-3FA9C1 is lost", "job-FACBED is lost"),
+        ("timeout (req_8Hq2xZ)", "timeout (req_jhv-weWIfpee)"),
     ],
 )
 def test_ids_and_numbers_are_masked(one, other):
     assert mask(one) == mask(other)
     assert len(mask(one)) > 5
+
+
+@pytest.mark.parametrize(
+    "error", ["Error: no host '{}'", "Error: 主机“{}”不存在", "Error: unknown host: {}", "Error: bad gateway"]
+)
+def test_an_error_that_quotes_its_argument_is_one_cause(store, error):
+    traces = {host: failing(error.format(host)) for host in ("gateway", "cache", "北京")}
+    for host, spans in traces.items():
+        spans[0].attributes["gen_ai.tool.call.arguments"] = json.dumps({"host": host})
+    put(store, *traces.values())
+    assert [case.count for case in badcases.listing(store)] == [3]
 
 
 def test_a_run_joins_one_bad_case_by_its_primary_cause(store):
