@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 from tracegrade.schemas.errors import BadInput
@@ -15,6 +15,7 @@ SUMMARY = """
     input, output, complete, content_hint, duration_ms, spans, model_calls, tool_calls, input_tokens,
     output_tokens, cost_usd, score, passed, labelled, unscored, graders, badcase_id, verdict
 """
+_EARLIEST, _LATEST = datetime.fromtimestamp(0, UTC), datetime(2299, 1, 1, tzinfo=UTC)
 _CONDITIONS = {
     "since": "started_at >= {since:DateTime64(3, 'UTC')}",
     "until": "started_at < {until:DateTime64(3, 'UTC')}",
@@ -30,6 +31,11 @@ _CONDITIONS = {
         OR startsWith(trace_id, {search:String}) OR session_id = {search:String} OR user_id = {search:String}
     )""",
 }
+
+
+def storable(moment: datetime) -> datetime:
+    """The nearest time that a DateTime64 holds."""
+    return min(max(moment, _EARLIEST), _LATEST)
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,7 @@ class Filter:
     def sql(self) -> tuple[str, dict[str, Any]]:
         """A condition on `runs`, and its parameters."""
         params = {name: value for name, value in asdict(self).items() if value not in (None, "")}
+        params |= {name: storable(value) for name, value in params.items() if isinstance(value, datetime)}
         conditions = [_CONDITIONS.get(name, f"{name} = {{{name}:String}}") for name in params]
         return " AND ".join(conditions) or "1", params
 
@@ -151,7 +158,7 @@ def during(store: Store, rows: Sequence[Row], lead: timedelta, lone: bool) -> li
     return store.query(
         """
         SELECT
-            trace_id, service, started_at, arrived_at, expires_at, duration_ms, message_ids,
+            trace_id, service, started_at, arrived_at, expires_at, duration_ms, complete, message_ids,
             models.input_tokens, models.output_tokens, models.duration_ms
         FROM runs FINAL
         WHERE started_at BETWEEN {earliest:DateTime64(3, 'UTC')} AND {end:DateTime64(3, 'UTC')}

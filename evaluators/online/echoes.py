@@ -52,8 +52,11 @@ def _echoes(row: Row, host: Row) -> bool:
         return False
     if row["message_ids"] and host["message_ids"]:
         return not set(row["message_ids"]).isdisjoint(host["message_ids"])
-    return any(
-        call[:2] == own[:2] and abs(call[2] - own[2]) <= SLACK_MS
-        for own in _calls(row)
-        for call in _calls(host)
+    return (
+        row["complete"]
+        and any(  # a call whose parent never came belongs to some other run
+            call[:2] == own[:2] and abs(call[2] - own[2]) <= SLACK_MS
+            for own in _calls(row)
+            for call in _calls(host)
+        )
     )

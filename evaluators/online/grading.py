@@ -16,7 +16,7 @@ from tracegrade.evaluators.scoring import conclude, grade
 from tracegrade.schemas.config import Config
 from tracegrade.schemas.run import Run
 from tracegrade.schemas.verdict import Deduction, UnscoredResult
-from tracegrade.store import records
+from tracegrade.store import records, runs
 
 Row = dict[str, Any]
 Excuses = dict[tuple[str, str], str]
@@ -25,7 +25,6 @@ Excuses = dict[tuple[str, str], str]
 NORMALIZER = "normalizer"
 EXAMPLES = 5  # of each bad case, kept whole
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_LAST = datetime(2299, 1, 1, tzinfo=UTC)  # as far as DateTime64 goes
 
 
 class Graded(NamedTuple):
@@ -70,7 +69,15 @@ class Grading:
     def _guarded(self, grader: Grader, run: Run) -> list[Deduction]:
         self._begin(run.trace_id, grader.name)
         try:
-            return grader(run)
+            deductions = grader(run.model_copy(deep=True))  # whatever it does to its run stays there
+            for deduction in deductions:
+                deduction.model_dump_json(
+                    warnings="error"
+                )  # if it cannot be stored, the fault is this grader's
+            return deductions
+        except BaseException as error:  # asyncio's CancelledError, for one, is no Exception
+            cause = str(error) if isinstance(error, Unscored) else f"raised {type(error).__name__}: {error}"
+            raise Unscored(cause.encode(errors="replace").decode()) from None
         finally:
             self._announce(run.trace_id, NORMALIZER)
 
@@ -122,7 +129,7 @@ class Grading:
     def _row(self, run: Run, dossier: records.Dossier, spans: int) -> Row:
         verdict = run.verdict
         assert verdict
-        started_at = min(max(run.started_at, _EPOCH), _LAST)
+        started_at = runs.storable(run.started_at)
         expires_at = _moment(dossier.span_arrivals()[-1]) + timedelta(days=self._config.retention_days)
         models = [step for step in run.steps if step.kind == "model"]
         top = next((step for step in run.steps if step.kind == "agent"), run.steps[0] if run.steps else None)

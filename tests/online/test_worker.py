@@ -166,6 +166,34 @@ def test_a_grader_that_raises_hangs_or_crashes_costs_only_its_own_result(store, 
     assert [case.count for case in badcases.listing(store)] == [4]
 
 
+CARELESS = """
+import asyncio
+from tracegrade import Deduction, grader
+
+@grader
+def careless(run):
+    run.tool_calls.clear()
+    run.duration_ms = "long"
+    if run.input == "cancel":
+        raise asyncio.CancelledError
+    if run.input == "raise":
+        raise ValueError("half an emoji: \\ud83d")
+    if run.input == "yield":
+        yield Deduction(points=1, reason="half an emoji: \\ud83d")
+"""
+
+
+def test_a_careless_grader_spoils_neither_its_run_nor_the_queue(store, tmp_path):
+    (tmp_path / "careless.py").write_text(CARELESS)
+    traces = [failing(prompt=prompt) for prompt in ("fine", "cancel", "raise", "yield")]
+    put(store, *traces, config=Config(graders=["careless.py"]).at(tmp_path))
+    assert [graders_of(store, spans) for spans in traces] == [["tool_error"]] * 4
+    unscored = [[u.grader for u in run_of(store, spans).verdict.unscored] for spans in traces]
+    assert unscored == [[], ["careless"], ["careless"], ["careless"]]
+    rows = runs.page(store, runs.Filter()).rows
+    assert [(row["tool_calls"], row["duration_ms"]) for row in rows] == [(1, 1000)] * 4
+
+
 def test_a_grader_that_always_crashes_is_suspended(store, tmp_path):
     (tmp_path / "mine.py").write_text(GRADERS)
     traces = [trace(prompt="crash") for _ in range(20)]
@@ -236,3 +264,8 @@ def test_a_model_call_repeated_as_a_trace_of_its_own_is_counted_once(store, orde
         host[0].trace_id,
         unrelated[0].trace_id,
     }
+
+
+def test_a_call_that_lost_its_parent_is_no_echo_of_a_call_with_the_same_figures(store):
+    put(store, trace(start=1000), [trace(start=1000)[1]], config=Config(timeout=1e-6))
+    assert runs.count(store) == 2
