@@ -169,7 +169,9 @@ class Receiver:
         try:
             port = server.add_insecure_port(f"[{host}]:{port}" if ":" in host else f"{host}:{port}")
         except RuntimeError:
-            raise BadInput(f"cannot listen for gRPC on {host}:{port}: is the port in use?") from None
+            raise BadInput(
+                f"cannot listen for gRPC on {host}:{port}. Choose another with --grpc-port"
+            ) from None
         server.start()
         return server, port
 

@@ -59,7 +59,7 @@ class Store:
         return store
 
     @classmethod
-    def _remote(cls, url: str, keep_days: int) -> Self:
+    def _remote(cls, url: str, keep_days: int, **more: Any) -> Self:
         try:
             parts = urlsplit(url)
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -78,13 +78,17 @@ class Store:
             "autogenerate_session_id": False,
             "connect_timeout": 5,
         }
-        store = cls(lambda: _client(**options), database, keep_days)
+        store = cls(lambda: _client(**options, **more), database, keep_days)
         store.cluster = cluster
         return store
 
     @classmethod
     def _embedded(cls, folder: Path, keep_days: int) -> Self:
         folder = folder.resolve()
+        if "?" in str(folder):  # chDB would take the rest for options, and write somewhere else
+            raise BadInput(
+                f"the store cannot be in {folder}, whose path holds a `?`. Choose another with --data"
+            )
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = FileLock(folder / "lock", is_singleton=True, thread_local=False)
         started = time.monotonic()
@@ -94,7 +98,10 @@ class Store:
                 break
             except Timeout:
                 if url := door.address(folder):
-                    store = cls._remote(url, keep_days)
+                    from clickhouse_connect.driver.httputil import default_pool_manager
+
+                    # With a pool of our choosing, `http_proxy` does not take the call off this machine.
+                    store = cls._remote(url, keep_days, pool_mgr=default_pool_manager())
                     store.served = True
                     return store
                 if time.monotonic() - started > PATIENCE:

@@ -8,6 +8,7 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic.warnings import UnsupportedFieldAttributeWarning
+from starlette.exceptions import HTTPException
 
 from tracegrade import pages
 from tracegrade.collector.receivers import Receiver
@@ -34,6 +35,7 @@ def application(store: Store, config: Config, role: Role, receiver: Receiver, me
     app.state.store, app.state.config, app.state.census = store, config, api.Census(store)
     app.add_exception_handler(TracegradeError, _explained)
     app.add_exception_handler(RequestValidationError, _invalid)
+    app.add_exception_handler(HTTPException, _refused)
 
     @app.get("/healthz")
     def healthz() -> dict[str, str]:
@@ -55,7 +57,14 @@ def _explained(request: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"message": str(error)}, status, {"Retry-After": "1"} if status == 503 else None)
 
 
+def _refused(request: Request, error: Exception) -> JSONResponse:
+    assert isinstance(error, HTTPException)
+    return JSONResponse({"message": error.detail}, error.status_code, error.headers)
+
+
 def _invalid(request: Request, error: Exception) -> JSONResponse:
     assert isinstance(error, RequestValidationError)
     causes = [f"{'.'.join(map(str, item['loc']))}: {item['msg']}" for item in error.errors()]
+    if isinstance(error.body, bytes):  # FastAPI parses a body only if it is declared as JSON
+        causes = ["send JSON, with the header `content-type: application/json`"]
     return JSONResponse({"message": "; ".join(causes).encode(errors="replace").decode()}, 400)

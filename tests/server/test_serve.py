@@ -175,6 +175,20 @@ def test_lists_are_paged_by_cursor(server):
     assert server.http.get("/api/v1/runs?cursor=junk").status_code == 400
 
 
+def test_every_error_of_the_api_has_a_message(server):
+    assert "content-type" in server.http.post("/api/v1/scores", data={"name": "x"}).json()["message"]
+    assert server.http.get("/api/v1/nothing").json() == {"message": "Not Found"}
+    assert server.http.put("/api/v1/stats").json() == {"message": "Method Not Allowed"}
+
+
+def test_times_beyond_the_stores_range_are_no_outage(server):
+    server.send(request(trace(service="ages")))
+    server.settled()
+    assert (
+        len(server.get("/api/v1/runs", service="ages", since="0001-01-01", until="9999-01-01")["items"]) == 1
+    )
+
+
 def test_commands_work_while_it_runs(server, cli, tmp_path):
     spans = failing(service="by-file", prompt="[red]\x1b[2J看 CPU", **{"gen_ai.conversation.id": "s9"})
     (tmp_path / "t.json").write_bytes(request(spans))
@@ -194,6 +208,13 @@ def test_commands_work_while_it_runs(server, cli, tmp_path):
     assert [cli(what, "show", "f" * 32, *data).code for what in ("runs", "badcases")] == [2, 2]
     assert "another `tracegrade serve`" in cli("serve", *data).err
     assert (server.data / "serve.json").stat().st_mode & 0o077 == 0
+
+
+def test_commands_reach_it_past_a_proxy(server, cli, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)  # which proxies nothing
+    for name in "no_proxy", "NO_PROXY":
+        monkeypatch.delenv(name, raising=False)
+    assert cli("sql", "SELECT 1 AS one", "--data", server.data, "--json").json == [{"one": 1}]
 
 
 def test_a_port_in_use_is_explained(tmp_path):

@@ -47,6 +47,20 @@ def test_deleting_leaves_no_row_in_any_table(store, cli):
     assert [cli("delete", *options).code for options in ([], ["--user", ""], ["--user", "李雷"])] == [2, 2, 2]
 
 
+def test_a_user_whose_id_was_masked_can_be_deleted_by_it(store, cli, tmp_path):
+    (tmp_path / "tracegrade.yaml").write_text("redaction: {personal: true}")
+    put(store, trace(**{"user.id": "li@example.com"}))
+    put(store, trace(**{"user.id": "li@example.com"}), config=Config(redaction={"personal": True}))
+    assert len({row["user_id"] for row in store.query("SELECT user_id FROM runs")}) == 2
+    assert cli("delete", "--user", "li@example.com", "--json").json == {"deleted": 2}
+
+
+def test_a_folder_that_the_engine_would_misread_is_refused(cli, tmp_path):
+    result = cli("runs", "list", "--data", "what?now")
+    assert result.code == 2 and "--data" in result.err
+    assert not list(tmp_path.glob("what*"))
+
+
 def test_retention_counts_from_arrival_and_spares_the_examples_of_open_bad_cases(store):
     old_file, good, bad, dismissed = trace(start=86400), trace(), failing(), failing(tool="search")
     put(store, old_file)
