@@ -9,6 +9,7 @@ import signal
 import threading
 import time
 from collections import defaultdict
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -50,7 +51,13 @@ class Lane:
         self._doing = context.RawArray("c", 512)
         self._pipe, far_end = context.Pipe()
         self._process = context.Process(target=_serve, args=(self._config, far_end, self._doing))
-        self._process.start()
+        # The parent decides when to stop. A child inherits the mask, so it is deaf from its first import on.
+        resource_tracker.ensure_running()  # starting it would lift the mask
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+        try:
+            self._process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         far_end.close()
 
     def __call__(self, fetched: bytes) -> list[Graded]:
@@ -100,8 +107,6 @@ class Lane:
 
 
 def _serve(config: Config, pipe: Connection, doing: Any) -> None:
-    for stop in signal.SIGINT, signal.SIGTERM:
-        signal.signal(stop, signal.SIG_IGN)  # the parent decides when to stop
     os.dup2(2, 1)  # a grader's print must not land in a command's JSON
     os.nice(5)  # storing comes first: a span can wait for its verdict, but not for its acknowledgement
     threading.Thread(target=_die_with_parent, daemon=True).start()

@@ -3,6 +3,7 @@
 import os
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -98,6 +99,15 @@ def test_sigterm_scores_what_it_has_and_keeps_the_rest_queued(serve):
     assert server.stop() == 0
     with Store.open(server.data) as store:
         assert (records.count_spans(store), runs.count(store), queue.backlog(store).traces) == (62, 20, 1)
+
+
+def test_ctrl_c_while_the_graders_start_is_quiet(serve):
+    server = serve()
+    process = psutil.Process(server.process.pid)
+    for each in *process.children(), process:  # as a terminal sends it
+        each.send_signal(signal.SIGINT)
+    assert server.process.wait(60) == 0
+    assert "Traceback" not in server.log
 
 
 def test_two_collectors_and_two_evaluators_outlive_a_store_outage_and_losing_one_of_each(store, serve):
