@@ -55,7 +55,10 @@ def _find(kind: Kind, text: str) -> Iterator[str]:
 class Redactor:
     def __init__(self, config: Redaction) -> None:
         self._config = config
-        own = [Kind(name, f"({pattern})") for name, pattern in config.patterns.items()]
+        own = [  # named so that MASK knows their masks again
+            Kind(re.sub(r"[\s:\[\]]", "_", name)[:64] or "_", f"({pattern})")
+            for name, pattern in config.patterns.items()
+        ]
         self._kinds = [*(SECRETS if config.secrets else ()), *own, *(PERSONAL if config.personal else ())]
         self._secrets_only = not own and not config.personal
         self._anything = regex("|".join(f"(?:{kind.pattern})" for kind in self._kinds).encode())

@@ -129,3 +129,11 @@ def test_the_leak_detector_fires_though_the_secret_was_never_stored(store):
         "secret_leak"
     ]
     assert not any(KEY in row["body"] for row in store.query("SELECT body FROM records"))
+
+
+@pytest.mark.parametrize("name", ["staff id", "员工:号", "[id]", "", "x" * 70])
+def test_a_mask_is_not_masked_again_whatever_its_pattern_is_called(name):
+    redactor = Redactor(Redaction(patterns={name: "[0-9a-f]{3}"}))
+    masked = redactor.value("no. 123")
+    assert "123" not in masked.split("[REDACTED")[0]
+    assert redactor.value(masked) == masked
