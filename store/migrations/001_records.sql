@@ -52,8 +52,8 @@ CREATE TABLE IF NOT EXISTS queue (
 ORDER BY (arrived_at, trace_id, due)
 SETTINGS old_parts_lifetime = 60;
 
-CREATE MATERIALIZED VIEW IF NOT EXISTS queue_records TO queue AS
-SELECT trace_id, arrived_at, max(toUInt8(records.due)) AS due, 1 AS waiting
-FROM records AS records
-WHERE records.due != 'never'
-GROUP BY trace_id, arrived_at;
+-- Fed from arrivals, not beside it, so that a crash between the three writes never queues what cannot be read.
+CREATE MATERIALIZED VIEW IF NOT EXISTS queue_arrivals TO queue AS
+SELECT trace_id, arrived_at, due, 1 AS waiting
+FROM arrivals
+WHERE due > 0;

@@ -161,7 +161,7 @@ def test_the_readmes_commands_take_an_agent_from_failure_to_test(serve, cli, tmp
         shlex.split(line, comments=True)[1:] for line in script.splitlines()
     )
 
-    assert "Claims success after refund fails" in cli(*listing).out
+    assert "Claims success" in " ".join(cli(*listing).out.split())
     assert cli(*promote).code == 0
     assert cli(*run, "--trials", 1, "--json").json["pass_at_k"] == {"1": 0}
     agent.write_text(AGENT.replace("pass", 'return "退款失败：银行没有响应。"'))

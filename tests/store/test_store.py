@@ -87,3 +87,10 @@ def test_the_engine_parses_the_cluster_ddl(store):
         found[1] for sql in parsed if (found := re.search(r"'(\w+)_local', cityHash64\(trace_id\)", sql))
     }
     assert by_trace >= {"records", "arrivals", "queue", "runs", "failures"}
+
+
+def test_a_trace_is_queued_only_once_it_can_be_read(store):
+    store.execute("ALTER TABLE arrivals ADD CONSTRAINT broken CHECK bytes = 0")
+    with pytest.raises(StoreUnavailable):
+        put(store, trace())
+    assert queue.backlog(store).traces == 0
