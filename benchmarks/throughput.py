@@ -1,6 +1,6 @@
 """How fast `serve` stores and scores, beside MLflow storing the same load.
 
-python benchmarks/throughput.py [--mlflow PATH_TO_MLFLOW] [--only rate,latency,giant,full,help]
+python benchmarks/throughput.py [--mlflow PATH_TO_MLFLOW] [--only latency,giant,full,help]
 """
 
 import argparse
@@ -24,7 +24,7 @@ from load import Request, long_run, renewed, requests
 
 from tracegrade.store import Store
 
-CONNECTIONS = 4
+CONNECTIONS, TRIES = 4, 3
 TRACEGRADE = [sys.executable, "-m", "tracegrade"]
 
 
@@ -145,7 +145,7 @@ def delays(server: Server, sent: dict[str, float]) -> dict[str, float]:
     return {row["trace_id"]: row["at"] - sent[row["trace_id"]] for row in rows if row["trace_id"] in sent}
 
 
-def mlflow(program: str, load: list[Request]) -> int:
+def mlflow(program: str, load: list[Request]) -> float:
     command = [
         program,
         "server",
@@ -162,9 +162,18 @@ def mlflow(program: str, load: list[Request]) -> int:
         while (now := sum(server.cpu_seconds())) - used > 0.5:  # and its background processes have loaded
             used = now
             time.sleep(2)
-        start = time.monotonic()
-        server.send(load[:40])
-        return round(sum(request.spans for request in load[:40]) / (time.monotonic() - start))
+        tries = []
+        for part in (load[number * 20 :][:20] for number in range(TRIES)):
+            start = time.monotonic()
+            server.send(part)
+            tries.append({"stored_per_s": round(sum(r.spans for r in part) / (time.monotonic() - start))})
+        return medians("mlflow", tries)["stored_per_s"]
+
+
+def medians(name: str, tries: list[dict[str, float]]) -> dict[str, float]:
+    """A shared machine's speed wanders, so every try is shown."""
+    report(name, **{key: [one[key] for one in tries] for key in tries[0]})
+    return {key: statistics.median(one[key] for one in tries) for key in tries[0]}
 
 
 def report(name: str, **figures: object) -> None:
@@ -181,15 +190,17 @@ def main() -> None:
     spans, runs = sum(r.spans for r in load), sum(len(r.trace_ids) for r in load)
     report("load", spans=spans, runs=runs, bytes_per_span=sum(len(r.body) for r in load) // spans)
 
-    with tracegrade() as server:
-        empty = rates(server, load, [1])
-        cpu = server.cpu_seconds()
-        (disk,) = server.query("SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active")
-        report("empty store", **empty, disk_bytes_per_span=disk["bytes"] // spans, cpu_s=cpu)
+    tries = []
+    for _ in range(TRIES):
+        with tracegrade() as server:
+            figures = rates(server, load, [1])
+            (disk,) = server.query("SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active")
+            tries.append(figures | {"disk_bytes_per_span": disk["bytes"] // spans})
+    empty = medians("empty store", tries)
     if options.mlflow:
         theirs = mlflow(options.mlflow, load)
         times = {key: round(empty[f"{key}_per_s"] / theirs, 1) for key in ("acknowledged", "scored")}
-        report("mlflow", stored_per_s=theirs, tracegrade_times=times)
+        report("times mlflow", **times)
     half = empty["scored_per_s"] / 2
     if "latency" in options.only:
         with tracegrade() as server:
@@ -211,8 +222,8 @@ def main() -> None:
     if "full" in options.only:
         with tracegrade() as server:
             report("ten times the load", **rates(server, load, range(1, 11)))
-            full = rates(server, load, [11])
-            report("full store", **full, against_empty=round(full["scored_per_s"] / empty["scored_per_s"], 2))
+            full = medians("full store", [rates(server, load, [11 + number]) for number in range(TRIES)])
+            report("full against empty", scored=round(full["scored_per_s"] / empty["scored_per_s"], 2))
     if "help" in options.only:
         times = []
         for _ in range(11):

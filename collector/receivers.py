@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -38,6 +39,7 @@ PATHS: dict[str, Signal] = {
 }
 SERVICES: dict[str, Signal] = {"trace.v1.TraceService": "traces", "logs.v1.LogsService": "logs"}
 MAX_BYTES_IN_FLIGHT = 96 << 20
+BURST_BYTES = 3 << 20  # in flight at once
 THREADS = 8
 _GRPC_CODES = {
     400: grpc.StatusCode.INVALID_ARGUMENT,
@@ -65,7 +67,12 @@ class Receiver:
         """Requests being read, decoded or stored."""
         self._sink = sink
         self._in_flight = 0
+        self._burst_at = float("-inf")
         self._lock = threading.Lock()
+
+    def in_burst(self) -> bool:
+        """True while requests are queueing up."""
+        return time.monotonic() - self._burst_at < 0.2
 
     @contextmanager
     def admitting(self) -> Iterator[Callable[[int], None]]:
@@ -78,6 +85,8 @@ class Receiver:
                 if self._in_flight > held and self._in_flight + size > MAX_BYTES_IN_FLIGHT:
                     raise Refusal(503, "tracegrade is overloaded; try again")
                 self._in_flight, held = self._in_flight + size, held + size
+                if self._in_flight > BURST_BYTES:
+                    self._burst_at = time.monotonic()
 
         with self._lock:
             self.active += 1

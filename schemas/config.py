@@ -92,6 +92,17 @@ class Config(Typed):
     public_url: str | None = Field(default=None, pattern="^https?://")
     """Where people open the pages, for links and behind a proxy."""
 
+    @field_validator("monitors")
+    @classmethod
+    def _named_once(cls, monitors: list[Monitor]) -> list[Monitor]:
+        names = set()
+        for number, monitor in enumerate(monitors, 1):
+            monitor.name = monitor.name or f"monitor-{number}"
+            if monitor.name in names:
+                raise ValueError(f"two monitors are called {monitor.name}")
+            names.add(monitor.name)
+        return monitors
+
     _folder: Path = PrivateAttr(default_factory=Path.cwd)
 
     @property
@@ -102,7 +113,3 @@ class Config(Typed):
     def at(self, folder: Path) -> "Config":
         self._folder = folder
         return self
-
-    def model_post_init(self, context: Any) -> None:
-        for number, monitor in enumerate(self.monitors, 1):
-            monitor.name = monitor.name or f"monitor-{number}"

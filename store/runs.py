@@ -154,13 +154,16 @@ def earlier(store: Store, trace_ids: Sequence[str], since: int) -> list[Row]:
 
 
 def during(store: Store, rows: Sequence[Row], lead: timedelta, lone: bool) -> list[Row]:
-    """Runs of the same services that overlap these in time: lone model calls, or all the others."""
+    """Runs of the same services that overlap these in time: lone model calls, or all the others.
+
+    Rows that were since replaced come too, which is harmless here and much cheaper than FINAL.
+    """
     return store.query(
         """
         SELECT
             trace_id, service, started_at, arrived_at, expires_at, duration_ms, complete, message_ids,
             models.input_tokens, models.output_tokens, models.duration_ms
-        FROM runs FINAL
+        FROM runs
         WHERE started_at BETWEEN {earliest:DateTime64(3, 'UTC')} AND {end:DateTime64(3, 'UTC')}
             AND addMilliseconds(started_at, toInt64(duration_ms) + 1) >= {start:DateTime64(3, 'UTC')}
             AND service IN {services:Array(String)} AND model_calls > 0 AND (spans = 1) = {lone:Bool}

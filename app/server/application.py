@@ -37,6 +37,7 @@ def application(store: Store, config: Config, role: Role, receiver: Receiver, me
     app.add_exception_handler(RequestValidationError, _invalid)
     app.add_exception_handler(HTTPException, _refused)
 
+    @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz")
     def healthz() -> dict[str, str]:
         store.ping()

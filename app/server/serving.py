@@ -81,7 +81,11 @@ def serve(
         listener = stack.enter_context(_listen(post.host, post.port))
         stack.enter_context(door.opened(store, config_file))
         if post.role in ("all", "evaluator"):
-            worker = stack.enter_context(closing(Worker(store, config, post.shard, on_scored=metrics.scored)))
+            worker = stack.enter_context(
+                closing(
+                    Worker(store, config, post.shard, on_scored=metrics.scored, in_burst=receiver.in_burst)
+                )
+            )
             stack.callback(_drain, worker)
             stack.enter_context(jobs.running([worker, *_jobs(store, config, post.shard)], metrics.job_failed))
         grpc_port = None

@@ -108,7 +108,6 @@ class Lane:
 
 def _serve(config: Config, pipe: Connection, doing: Any) -> None:
     os.dup2(2, 1)  # a grader's print must not land in a command's JSON
-    os.nice(5)  # storing comes first: a span can wait for its verdict, but not for its acknowledgement
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
     def announce(trace_id: str, name: str) -> None:

@@ -22,6 +22,7 @@ from tracegrade.store.queue import Shard, Ticket
 BATCH_TRACES, BATCH_BYTES = 600, 12 << 20
 LARGE_BYTES = 2 << 20  # such a trace is a batch of its own, and holds up no others
 CLAIM = 4000
+GIVE_WAY = 2  # seconds that a batch may wait for a burst of requests to pass
 GIVE_UP = 300  # seconds after which an arrival whose records never showed is dropped from the queue
 
 
@@ -35,6 +36,7 @@ class Worker:
         shard: Shard = (0, 1),
         lanes: int | None = None,
         on_scored: Callable[[list[Row]], None] = lambda rows: None,
+        in_burst: Callable[[], bool] = bool,
     ) -> None:
         with redirect_stdout(sys.stderr):
             Panel(config)  # a mistake in a grader shows now, not in a child process
@@ -50,6 +52,7 @@ class Worker:
         self._threads = ThreadPoolExecutor(self._width, "evaluator")
         self._running: dict[Future[None], list[Ticket]] = {}
         self._filing = threading.Lock()
+        self._in_burst = in_burst
         self._store, self._config, self._shard, self._on_scored = store, config, shard, on_scored
 
     def tick(self, settle: float | None = None) -> bool:
@@ -90,6 +93,10 @@ class Worker:
             future.result()  # a batch that failed is still queued, and comes round again
 
     def _score(self, tickets: list[Ticket]) -> None:
+        # Storing comes first: a verdict can wait, but an exporter that waits drops spans.
+        deadline = time.monotonic() + GIVE_WAY
+        while self._in_burst() and time.monotonic() < deadline:
+            time.sleep(0.05)
         fetched = records.fetch(self._store, [ticket.trace_id for ticket in tickets], MAX_TRACE_RECORDS)
         lane = self._free.get()
         try:

@@ -269,3 +269,16 @@ def test_a_model_call_repeated_as_a_trace_of_its_own_is_counted_once(store, orde
 def test_a_call_that_lost_its_parent_is_no_echo_of_a_call_with_the_same_figures(store):
     put(store, trace(start=1000), [trace(start=1000)[1]], config=Config(timeout=1e-6))
     assert runs.count(store) == 2
+
+
+def test_monitors_need_different_names(cli, tmp_path):
+    (tmp_path / "tracegrade.yaml").write_text("monitors:\n  - name: a\n  - name: a\n")
+    assert "two monitors are called a" in cli("runs", "list").err
+
+
+def test_an_endless_burst_delays_scoring_but_does_not_stop_it(store, monkeypatch):
+    monkeypatch.setattr("tracegrade.evaluators.online.worker.GIVE_WAY", 0.1)
+    arrive(store, trace())
+    with closing(Worker(store, Config(settle=0), lanes=0, in_burst=lambda: True)) as worker:
+        worker.finish()
+    assert runs.count(store) == 1
