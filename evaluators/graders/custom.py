@@ -9,8 +9,10 @@ from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import FunctionType, ModuleType
 
-from tracegrade.evaluators.graders.grader import Grader
+from tracegrade.evaluators.graders.grader import Grader, Unscored
 from tracegrade.schemas.errors import BadInput
+from tracegrade.schemas.run import Run
+from tracegrade.schemas.verdict import Deduction
 
 ENTRY_POINTS = "tracegrade.graders"
 
@@ -27,6 +29,18 @@ def load(references: Iterable[str], folder: Path) -> list[Grader]:
             raise BadInput(f"{reference} holds no grader: mark a function with @tracegrade.grader()")
         graders += [grader for grader in found if grader not in graders]
     return graders
+
+
+def contained(grader: Grader, run: Run) -> list[Deduction]:
+    """Whatever a user's grader changes, raises or yields, it spoils nothing but its own result."""
+    try:
+        deductions = grader(run.model_copy(deep=True))
+        for deduction in deductions:
+            deduction.model_dump_json(warnings="error")  # it must be possible to store
+        return deductions
+    except BaseException as error:  # asyncio's CancelledError, for one, is no Exception
+        cause = str(error) if isinstance(error, Unscored) else f"raised {type(error).__name__}: {error}"
+        raise Unscored(cause.encode(errors="replace").decode()) from None
 
 
 def _resolve(reference: str, folder: Path) -> object:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from threading import Thread
 
+from tracegrade.evaluators.graders.custom import contained
 from tracegrade.evaluators.graders.grader import Grader, Unscored
 from tracegrade.schemas.run import Run
 from tracegrade.schemas.verdict import Deduction
@@ -17,12 +18,11 @@ def limited(grader: Grader, seconds: float) -> Grader:
 
 def _within(seconds: float, grader: Grader, run: Run) -> list[Deduction]:
     found: Future[list[Deduction]] = Future()
-    copy = run.model_copy(deep=True)  # what it changes, even after its time, stays its own
 
     def work() -> None:
         try:
-            found.set_result(grader(copy))
-        except BaseException as error:
+            found.set_result(contained(grader, run))
+        except Unscored as error:
             found.set_exception(error)
 
     thread = Thread(target=work, daemon=True)

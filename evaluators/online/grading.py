@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tracegrade.collector.assembly import assemble
 from tracegrade.collector.limits import MAX_TRACE_RECORDS
 from tracegrade.evaluators import metrics
+from tracegrade.evaluators.graders.custom import contained
 from tracegrade.evaluators.graders.grader import Grader, Unscored
 from tracegrade.evaluators.online import causes
 from tracegrade.evaluators.online.monitors import Panel
@@ -69,15 +70,7 @@ class Grading:
     def _guarded(self, grader: Grader, run: Run) -> list[Deduction]:
         self._begin(run.trace_id, grader.name)
         try:
-            deductions = grader(run.model_copy(deep=True))  # whatever it does to its run stays there
-            for deduction in deductions:
-                deduction.model_dump_json(
-                    warnings="error"
-                )  # if it cannot be stored, the fault is this grader's
-            return deductions
-        except BaseException as error:  # asyncio's CancelledError, for one, is no Exception
-            cause = str(error) if isinstance(error, Unscored) else f"raised {type(error).__name__}: {error}"
-            raise Unscored(cause.encode(errors="replace").decode()) from None
+            return contained(grader, run)
         finally:
             self._announce(run.trace_id, NORMALIZER)
 

@@ -1,3 +1,4 @@
+import random
 import time
 from contextlib import closing
 
@@ -282,3 +283,25 @@ def test_an_endless_burst_delays_scoring_but_does_not_stop_it(store, monkeypatch
     with closing(Worker(store, Config(settle=0), lanes=0, in_burst=lambda: True)) as worker:
         worker.finish()
     assert runs.count(store) == 1
+
+
+def test_no_value_in_a_span_can_keep_its_batch_out_of_the_store(store):
+    chance = random.Random(1)
+    texts = ["", "\0", "\\", "'{x:String}", "\t\n", "%s", "订单😀" * 2000]
+    values = [*texts, None, True, -1, 2**63 - 1, 1e308, float("nan"), [], {"a": [1]}]
+    keys = ["session.id", "user.id", "message.id", "service.name", "service.version", "gen_ai.agent.name"]
+    keys += [f"gen_ai.{key}" for key in ("response.id", "request.model", "tool.name", "usage.cost")]
+    keys += ["gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"]
+    traces = [failing(f"Error: {chance.choice(texts)}")[chance.randrange(2) :] for _ in range(300)]
+    traces += [trace(tools=())[:1] for _ in range(100)]  # lone model calls, which may be echoes of those
+    for spans in traces:
+        spans[-1].parent_id = ""
+        for span in spans:
+            times = [0, 1, span.start_ns, 2**63, 2**64 - 1]
+            span.start_ns, span.end_ns = chance.choices(times, k=2)
+            odd = {key: chance.choice(values) for key in chance.sample(keys, 4)}
+            span.attributes, span.resource = span.attributes | odd, odd
+    put(store, *traces[::2])
+    put(store, *traces[1::2])
+    assert queue.backlog(store).traces == 0
+    assert len(runs.by_id(store, [spans[0].trace_id for spans in traces[:300]])) == 300

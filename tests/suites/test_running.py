@@ -145,6 +145,23 @@ def sees_the_answer(run):
     eventually(lambda: "endless" not in [thread.name for thread in threading.enumerate()])
 
 
+def test_a_careless_own_grader_costs_only_its_result(run, tmp_path):
+    (tmp_path / "rules.py").write_text("""
+import asyncio
+from tracegrade import Deduction, grader
+
+@grader
+def cancelled(run):
+    raise asyncio.CancelledError
+
+@grader
+def unstorable(run):
+    yield Deduction(points=1, reason="half an emoji: \\ud83d")
+""")
+    trial = only(run("say('hi')", graders=["rules.py"]))
+    assert [each.grader for each in trial.unscored] == ["cancelled", "unstorable"]
+
+
 def test_missing_content_is_warned_of_only_when_the_graders_lacked_it(run):
     assert only(run("think(10); tool('a'); print('hi')")).content_hint is None
     assert "CAPTURE_MESSAGE_CONTENT" in only(run("think(10); tool('a')")).content_hint
