@@ -39,7 +39,7 @@ PATHS: dict[str, Signal] = {
 }
 SERVICES: dict[str, Signal] = {"trace.v1.TraceService": "traces", "logs.v1.LogsService": "logs"}
 MAX_BYTES_IN_FLIGHT = 96 << 20
-BURST_BYTES = 3 << 20  # in flight at once
+BURST_BYTES = 2 << 20  # of other requests in flight, so that one large request is no burst
 THREADS = 8
 _GRPC_CODES = {
     400: grpc.StatusCode.INVALID_ARGUMENT,
@@ -85,7 +85,7 @@ class Receiver:
                 if self._in_flight > held and self._in_flight + size > MAX_BYTES_IN_FLIGHT:
                     raise Refusal(503, "tracegrade is overloaded; try again")
                 self._in_flight, held = self._in_flight + size, held + size
-                if self._in_flight > BURST_BYTES:
+                if self._in_flight - held > BURST_BYTES:
                     self._burst_at = time.monotonic()
 
         with self._lock:
