@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -24,7 +24,8 @@ from load import Request, long_run, renewed, requests
 
 from tracegrade.store import Store
 
-CONNECTIONS, TRIES = 4, 3
+CONNECTIONS, TRIES = 4, 5
+MLFLOW_SPANS = 15_000
 TRACEGRADE = [sys.executable, "-m", "tracegrade"]
 
 
@@ -41,8 +42,8 @@ class Server:
     def family(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
 
-    def cpu_seconds(self) -> list[float]:
-        return [round(sum(process.cpu_times()[:2]), 1) for process in self.family()]
+    def cpu_seconds(self) -> float:
+        return sum(sum(process.cpu_times()[:2]) for process in self.family())
 
     def watch_memory(self) -> None:
         with suppress(psutil.Error):
@@ -50,6 +51,18 @@ class Server:
             while True:
                 self.peak = max(self.peak, sum(process.memory_info().rss for process in family))
                 time.sleep(0.1)
+
+    def freeze(self) -> None:
+        """So that what it does in the background, such as merging, counts against no other server."""
+        for process in self.family():
+            process.suspend()
+
+    @contextmanager
+    def thawed(self) -> Iterator[None]:
+        for process in self.family():
+            process.resume()
+        yield
+        self.freeze()
 
     def get(self, path: str) -> bytes:
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)) as connection:
@@ -123,13 +136,12 @@ def tracegrade():
     return started([*TRACEGRADE, "serve", "--grpc-port", "0"], "/healthz")
 
 
-def rates(server: Server, load: list[Request], rounds: Iterable[int]) -> dict[str, float]:
-    rounds = list(rounds)
+def rates(server: Server, load: list[Request], times: int = 1) -> dict[str, float]:
     before, server.peak, start = server.settle(), 0, time.monotonic()
-    sent = server.send(renewed(request, number) for number in rounds for request in load)
+    sent = server.send(renewed(request, number) for number in range(times) for request in load)
     acknowledged = time.monotonic() - start
     after = server.settle()
-    scored, spans = time.monotonic() - start, sum(request.spans for request in load) * len(rounds)
+    scored, spans = time.monotonic() - start, sum(request.spans for request in load) * times
     assert (after["spans"] - before["spans"], after["runs"] - before["runs"]) == (spans, len(sent)), after
     return {
         "acknowledged_per_s": round(spans / acknowledged),
@@ -145,34 +157,48 @@ def delays(server: Server, sent: dict[str, float]) -> dict[str, float]:
     return {row["trace_id"]: row["at"] - sent[row["trace_id"]] for row in rows if row["trace_id"] in sent}
 
 
-def mlflow(program: str, load: list[Request]) -> float:
-    command = [
-        program,
-        "server",
-        "--backend-store-uri",
-        "sqlite:///mlflow.db",
-        "--workers",
-        "2",
-        "--host",
-        "127.0.0.1",
-    ]
-    with started(command, "/health", {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}) as server:
-        server.send(load[-4:])  # both workers are warm before the clock starts
+@contextmanager
+def mlflow(program: str) -> Iterator[Server]:
+    options = ["--backend-store-uri", "sqlite:///mlflow.db", "--workers", "2", "--host", "127.0.0.1"]
+    quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
+    with started([program, "server", *options], "/health", quiet) as server:
+        server.send(requests(2048))  # both workers are warm before the clock starts
         used = 0.0
-        while (now := sum(server.cpu_seconds())) - used > 0.5:  # and its background processes have loaded
+        while (now := server.cpu_seconds()) - used > 0.5:  # and its background processes have loaded
             used = now
             time.sleep(2)
-        tries = []
-        for part in (load[number * 20 :][:20] for number in range(TRIES)):
-            start = time.monotonic()
-            server.send(part)
-            tries.append({"stored_per_s": round(sum(r.spans for r in part) / (time.monotonic() - start))})
-        return medians("mlflow", tries)["stored_per_s"]
+        yield server
 
 
-def medians(name: str, tries: list[dict[str, float]]) -> dict[str, float]:
-    """A shared machine's speed wanders, so every try is shown."""
-    report(name, **{key: [one[key] for one in tries] for key in tries[0]})
+def on_empty(load: list[Request]) -> dict[str, float]:
+    with tracegrade() as server:
+        figures = rates(server, load)
+        (disk,) = server.query("SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active")
+    return figures | {"disk_bytes_per_span": disk["bytes"] // sum(request.spans for request in load)}
+
+
+def compare(spans: int, theirs: Server | None, full: Server | None) -> dict[str, float]:
+    """A shared machine's speed wanders, so the servers take turns, and each ratio is of neighbours."""
+    tries = []
+    for seed in range(1, TRIES + 1):
+        load = list(requests(spans, seed=seed))
+        if theirs:
+            part = list(requests(MLFLOW_SPANS, seed=seed))
+            with theirs.thawed():
+                start = time.monotonic()
+                theirs.send(part)
+                stored = sum(request.spans for request in part) / (time.monotonic() - start)
+        figures = on_empty(load)
+        if theirs:
+            figures["mlflow_per_s"] = round(stored)
+            for key in "acknowledged", "scored":
+                figures[f"{key}_times_mlflow"] = round(figures[f"{key}_per_s"] / stored, 1)
+        if full:
+            with full.thawed():
+                filled = rates(full, load)["scored_per_s"]
+            figures["full_against_empty"] = round(filled / figures["scored_per_s"], 2)
+        report(f"try {seed}", **figures)
+        tries.append(figures)
     return {key: statistics.median(one[key] for one in tries) for key in tries[0]}
 
 
@@ -190,18 +216,18 @@ def main() -> None:
     spans, runs = sum(r.spans for r in load), sum(len(r.trace_ids) for r in load)
     report("load", spans=spans, runs=runs, bytes_per_span=sum(len(r.body) for r in load) // spans)
 
-    tries = []
-    for _ in range(TRIES):
-        with tracegrade() as server:
-            figures = rates(server, load, [1])
-            (disk,) = server.query("SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active")
-            tries.append(figures | {"disk_bytes_per_span": disk["bytes"] // spans})
-    empty = medians("empty store", tries)
-    if options.mlflow:
-        theirs = mlflow(options.mlflow, load)
-        times = {key: round(empty[f"{key}_per_s"] / theirs, 1) for key in ("acknowledged", "scored")}
-        report("times mlflow", **times)
-    half = empty["scored_per_s"] / 2
+    with ExitStack() as servers:
+        theirs = full = None
+        if "full" in options.only:
+            full = servers.enter_context(tracegrade())
+            report("ten times the load", **rates(full, load, times=10))
+            full.freeze()
+        if options.mlflow:
+            theirs = servers.enter_context(mlflow(options.mlflow))
+            theirs.freeze()
+        medians = compare(options.spans, theirs, full)
+    report("medians", **medians)
+    half = medians["scored_per_s"] / 2
     if "latency" in options.only:
         with tracegrade() as server:
             waits = statistics.quantiles(delays(server, server.send(load, half)).values(), n=100)
@@ -219,11 +245,6 @@ def main() -> None:
                 s=round(own, 2),
                 others_max_s=round(max(waits.values()), 2),
             )
-    if "full" in options.only:
-        with tracegrade() as server:
-            report("ten times the load", **rates(server, load, range(1, 11)))
-            full = medians("full store", [rates(server, load, [11 + number]) for number in range(TRIES)])
-            report("full against empty", scored=round(full["scored_per_s"] / empty["scored_per_s"], 2))
     if "help" in options.only:
         times = []
         for _ in range(11):
