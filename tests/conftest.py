@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,10 @@ settings.load_profile("seeded")
 
 # Read now: the fixture below hides these variables from the code under test.
 CLICKHOUSE = os.environ.get("TRACEGRADE_TEST_CLICKHOUSE")
-PUBLIC = Path(os.environ.get("TRACEGRADE_TEST_PUBLIC", Path(__file__).parents[2] / "shared" / "public"))
+PUBLIC = os.environ.get("TRACEGRADE_TEST_PUBLIC")
+
+# A shell's background job ignores Ctrl-C, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
@@ -73,6 +77,6 @@ def serve(tmp_path):
 @pytest.fixture(scope="session")
 def public():
     """Other people's data with known answers; see docs/development.md."""
-    if not PUBLIC.is_dir():
+    if not PUBLIC:
         pytest.skip("set TRACEGRADE_TEST_PUBLIC to the folder of public data")
-    return PUBLIC
+    return Path(PUBLIC)
