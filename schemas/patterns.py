@@ -13,7 +13,7 @@ _OPTIONS.max_mem = 64 << 20
 
 @lru_cache(maxsize=1024)
 def regex(pattern: str | bytes) -> Any:
-    """Compile with RE2. The result is used like one of `re`'s."""
+    """Compile with RE2. Use it as one of `re`'s, but `sub` garbles a replacement string that is not ASCII."""
     return re2.compile(pattern, _OPTIONS)
 
 

@@ -28,7 +28,7 @@ class Masker:
 
     def quotation(self, text: str) -> str:
         """Mask a title or a reason. Half an address, where its quote was cut, would go unrecognised."""
-        return str(self.traffic(regex(r"[\w.@+-]+…").sub("…", text)))
+        return str(self.traffic(regex(r"[\w.@+-]+…").sub(lambda _: "…", text)))
 
     def expectation(self, value: Any) -> Any:
         """Follow the traffic. What was not in it, such as the team's own address, an agent says unmasked."""
