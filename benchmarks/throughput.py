@@ -136,12 +136,16 @@ def tracegrade():
     return started([*TRACEGRADE, "serve", "--grpc-port", "0"], "/healthz")
 
 
+def spans_in(load: list[Request]) -> int:
+    return sum(request.spans for request in load)
+
+
 def rates(server: Server, load: list[Request], times: int = 1) -> dict[str, float]:
     before, server.peak, start = server.settle(), 0, time.monotonic()
     sent = server.send(renewed(request, number) for number in range(times) for request in load)
     acknowledged = time.monotonic() - start
     after = server.settle()
-    scored, spans = time.monotonic() - start, sum(request.spans for request in load) * times
+    scored, spans = time.monotonic() - start, spans_in(load) * times
     assert (after["spans"] - before["spans"], after["runs"] - before["runs"]) == (spans, len(sent)), after
     return {
         "acknowledged_per_s": round(spans / acknowledged),
@@ -170,11 +174,18 @@ def mlflow(program: str) -> Iterator[Server]:
         yield server
 
 
+def storing_rate(server: Server, load: list[Request]) -> float:
+    with server.thawed():
+        start = time.monotonic()
+        server.send(load)
+        return spans_in(load) / (time.monotonic() - start)
+
+
 def on_empty(load: list[Request]) -> dict[str, float]:
     with tracegrade() as server:
         figures = rates(server, load)
         (disk,) = server.query("SELECT sum(bytes_on_disk) AS bytes FROM system.parts WHERE active")
-    return figures | {"disk_bytes_per_span": disk["bytes"] // sum(request.spans for request in load)}
+    return figures | {"disk_bytes_per_span": disk["bytes"] // spans_in(load)}
 
 
 def compare(spans: int, theirs: Server | None, full: Server | None) -> dict[str, float]:
@@ -182,14 +193,9 @@ def compare(spans: int, theirs: Server | None, full: Server | None) -> dict[str,
     tries = []
     for seed in range(1, TRIES + 1):
         load = list(requests(spans, seed=seed))
-        if theirs:
-            part = list(requests(MLFLOW_SPANS, seed=seed))
-            with theirs.thawed():
-                start = time.monotonic()
-                theirs.send(part)
-                stored = sum(request.spans for request in part) / (time.monotonic() - start)
+        stored = theirs and storing_rate(theirs, list(requests(MLFLOW_SPANS, seed=seed)))
         figures = on_empty(load)
-        if theirs:
+        if stored:
             figures["mlflow_per_s"] = round(stored)
             for key in "acknowledged", "scored":
                 figures[f"{key}_times_mlflow"] = round(figures[f"{key}_per_s"] / stored, 1)
@@ -213,7 +219,7 @@ def main() -> None:
     parser.add_argument("--only", default="latency,giant,full,help", help="what to measure besides the rate")
     options = parser.parse_args()
     load = list(requests(options.spans))
-    spans, runs = sum(r.spans for r in load), sum(len(r.trace_ids) for r in load)
+    spans, runs = spans_in(load), sum(len(r.trace_ids) for r in load)
     report("load", spans=spans, runs=runs, bytes_per_span=sum(len(r.body) for r in load) // spans)
 
     with ExitStack() as servers:
